@@ -1,0 +1,1 @@
+"""Files in and out: matrices, labels, genes, databases and result folders. No statistics."""

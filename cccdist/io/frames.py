@@ -1,0 +1,116 @@
+"""`obs` and `var`, a column at a time: an atlas's whole `obs` can outweigh everything else in a run."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from cccdist.io.matrices import Stored
+from cccdist.io.stores import is_group, lost_chunk, missing_chunks
+
+_RUN_LENGTH = 16
+
+
+class Frame(Protocol):
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    @property
+    def index_name(self) -> str: ...
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def column(self, name: str) -> pd.Series:
+        """One column, or the index by `index_name`, numbered from 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class FrameInMemory:
+    frame: pd.DataFrame
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(map(str, self.frame.columns))
+
+    @property
+    def index_name(self) -> str:
+        return "_index"
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.frame)
+
+    def column(self, name: str) -> pd.Series:
+        if name == self.index_name:
+            return pd.Series(self.frame.index)
+        return self.frame.iloc[:, self.columns.index(name)].reset_index(drop=True)
+
+
+@dataclass(frozen=True)
+class StoredFrame:
+    """Reads AnnData's current encoding directly, since importing anndata takes longer than a small run."""
+
+    place: Stored
+    columns: tuple[str, ...]
+    index_name: str
+    n_rows: int
+
+    def column(self, name: str) -> pd.Series:
+        with self.place.open() as group:
+            node = group[name]
+            if not is_group(node):
+                return pd.Series(_read(node))
+            if "codes" in node:
+                codes, categories = _read(node["codes"]), _read_categories(node["categories"])
+                return pd.Series(pd.Categorical.from_codes(codes, categories, bool(node.attrs["ordered"])))
+            return pd.Series(pd.array(_read(node["values"]))).mask(_read(node["mask"]))
+
+
+def stored_frame(place: Stored) -> Frame | None:
+    """None for the encodings of anndata before 0.8, which only anndata reads."""
+    with place.open() as node:
+        if node.attrs.get("encoding-version") != "0.2.0":
+            return None
+        index_name = node.attrs["_index"]
+        index = node[index_name]
+        n_rows = (index["values"] if is_group(index) else index).shape[0]
+        return StoredFrame(place, tuple(node.attrs["column-order"]), index_name, n_rows)
+
+
+def _read_categories(node: Any) -> Any:
+    return _read(node["values"] if is_group(node) else node)
+
+
+def _read(array: Any) -> Any:
+    is_text = array.dtype.kind in "OSTU"
+    values = array.asstr()[...] if is_text and hasattr(array, "asstr") else array[...]
+    for (gap,) in missing_chunks(array):
+        if not _may_be_empty(values, gap, array.basename):
+            raise lost_chunk(array)
+    return values.astype(object) if is_text else values
+
+
+def _may_be_empty(values: Any, gap: slice, name: str) -> bool:
+    """Whether a chunk that Zarr left out can have held only zeros.
+
+    It can in a column that is constant or sorted into runs, and cannot among mixed labels or in names.
+    """
+    if values.dtype.kind in "OSTU":
+        return gap.stop - gap.start == 1 or name not in ("categories", "_index")
+    if name != "codes" or gap.stop - gap.start < _RUN_LENGTH // 2:
+        return True
+    neighbours = (
+        values[max(gap.start - _RUN_LENGTH, 0) : gap.start],
+        values[gap.stop : gap.stop + _RUN_LENGTH],
+    )
+    return all(np.count_nonzero(np.diff(side)) <= 1 for side in neighbours)
+
+
+def join_columns(parts: list[pd.Series]) -> pd.Series:
+    """One column from those of several files. Categories stay categories, which keeps them small."""
+    if len(parts) > 1 and all(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
+        names = dict.fromkeys(name for part in parts for name in part.cat.categories)
+        parts = [part.cat.set_categories(list(names)) for part in parts]
+    return pd.concat(parts, ignore_index=True)

@@ -1,0 +1,192 @@
+"""Open the inputs of a command, whatever holds them, without reading their matrices."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cccdist.arrays import Array
+from cccdist.errors import InputError, listing
+from cccdist.io.frames import Frame, FrameInMemory, stored_frame
+from cccdist.io.matrices import InMemory, Matrix, Stored, matrix_in_memory, stored_matrix
+from cccdist.io.stores import ATLAS_ATTRIBUTE, ATLAS_FORMAT, damaged, is_group, open_store
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = "PathLike | AnnData | Sequence[PathLike | AnnData]"
+
+MOST_CELLS = 2**31 - 1
+# Where `ingest` records which input each cell came from, and which genes each input measured.
+ORIGIN_COLUMN = "cccdist_input"
+MEASURED_KEY = "cccdist_measured"
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One input: the chosen matrix with its `obs` and `var`."""
+
+    name: str
+    path: Path | None
+    layer: str
+    matrix: Matrix
+    obs: Frame
+    var: Frame
+    others: Mapping[str, Callable[[], Matrix]]
+    """The matrices that were not chosen, by their `--layer` name."""
+    embeddings: Mapping[str, Stored | InMemory]
+    """The arrays of `obsm`."""
+    measured: pd.DataFrame | None
+    """Genes by original inputs, if this is a join of inputs that measured different genes."""
+    given_kind: str | None
+    """The `--values` that `ingest` was given for this matrix."""
+
+    def coverage(self) -> tuple[Array, Array]:
+        """Which genes were measured in which cells: a row number for each cell, and those rows."""
+        n_cells, n_genes = self.matrix.shape
+        if self.measured is None:
+            return np.zeros(n_cells, np.int8), np.ones((1, n_genes), bool)
+        origin = self.obs.column(ORIGIN_COLUMN).astype("category").cat
+        return origin.codes.to_numpy(), self.measured[origin.categories].to_numpy(bool).T
+
+
+@dataclass(frozen=True, eq=False)
+class _Contents:
+    matrices: Mapping[str, Callable[[], Matrix]]
+    obs: Frame
+    var: Frame
+    raw_var: Frame | None
+    embeddings: Mapping[str, Any]
+    measured: pd.DataFrame | None
+    given_kind: str | None = None
+
+
+def open_sources(data: Data, layer: str | None) -> list[Source]:
+    items = list(data) if isinstance(data, list | tuple) else [data]
+    if not items:
+        raise InputError("no input was given. Pass an .h5ad file, a Zarr store or an AnnData.")
+    sources = [open_source(item, layer) for item in items]
+    paths = pd.Series([source.path for source in sources]).dropna()
+    if paths.duplicated().any():
+        raise InputError(f"{paths[paths.duplicated()].iloc[0]} is given twice, so its cells would count twice.")
+    n_cells = sum(source.matrix.shape[0] for source in sources)
+    if not 0 < n_cells <= MOST_CELLS:
+        names = listing(source.name for source in sources)
+        raise InputError(f"{names}: {n_cells:,} cells. There must be from 1 to {MOST_CELLS:,}.")
+    return sources
+
+
+def open_source(item: Any, layer: str | None) -> Source:
+    if isinstance(item, str | os.PathLike):
+        path = Path(item).expanduser().absolute()
+        name, contents = os.fspath(item), _stored_contents(path)
+    elif hasattr(item, "obs") and hasattr(item, "layers"):
+        path, name, contents = None, "the AnnData", _anndata_contents(item)
+    else:
+        raise InputError(f"cannot read a {type(item).__name__}. Pass an .h5ad file, a Zarr store or an AnnData.")
+
+    layer = layer or "X"
+    others = {key: opener for key, opener in contents.matrices.items() if key != layer}
+    if layer not in contents.matrices:
+        remedy = f"Pass one of these with --layer: {listing(others)}." if others else "It holds no matrix at all."
+        raise InputError(f"{name} has no {'X' if layer == 'X' else f'layer {layer!r}'}. {remedy}")
+    matrix = contents.matrices[layer]()
+    var = contents.raw_var if layer == "raw" and contents.raw_var else contents.var
+    if matrix.shape != (contents.obs.n_rows, var.n_rows):
+        raise damaged(name, f"the matrix is {matrix.shape}, for {contents.obs.n_rows} cells and {var.n_rows} genes")
+    if var.n_rows == 0:
+        raise InputError(f"{name} has no genes.")
+    measured = contents.measured if var is contents.var else None
+    if measured is not None and ORIGIN_COLUMN not in contents.obs.columns:
+        raise InputError(
+            f"{name} joins inputs that measured different genes, but obs[{ORIGIN_COLUMN!r}], which says which "
+            "cell is from which, is gone. Restore that column or ingest the inputs again."
+        )
+    given_kind = contents.given_kind if layer == "X" else None
+    return Source(name, path, layer, matrix, contents.obs, var, others, contents.embeddings, measured, given_kind)
+
+
+def _stored_contents(path: Path) -> _Contents:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    with open_store(path) as root:
+        record = _ingest_record(path, root)
+        obs, var = (stored_frame(Stored(path, key)) for key in ("obs", "var"))
+        if obs is None or var is None:
+            return _legacy_contents(path, root)
+        keys = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in _members(root, "layers")}
+        matrices = {
+            name: partial(stored_matrix, Stored(path, key))
+            for name, key in keys.items()
+            if key in root and root[key].attrs.get("encoding-type") != "null"
+        }
+        has_raw = "raw" in matrices and keys["raw"] == "raw/X"
+        embeddings = {
+            name: Stored(path, f"obsm/{name}") for name in _members(root, "obsm") if not is_group(root[f"obsm/{name}"])
+        }
+        measured = None
+        if MEASURED_KEY in _members(root, "varm") and (frame := stored_frame(Stored(path, f"varm/{MEASURED_KEY}"))):
+            measured = pd.DataFrame({name: frame.column(name) for name in frame.columns})
+    raw_var = stored_frame(Stored(path, "raw/var")) if has_raw else None
+    given_kind = record["values"] if record.get("values_given") else None
+    return _Contents(matrices, obs, var, raw_var, embeddings, measured, given_kind)
+
+
+def _members(root: Any, key: str) -> list[str]:
+    return sorted(root[key].keys()) if key in root else []
+
+
+def _ingest_record(path: Path, root: Any) -> dict[str, Any]:
+    record = dict(root.attrs.get(ATLAS_ATTRIBUTE, {}))
+    version = record.get("format_version", ATLAS_FORMAT)
+    if version > ATLAS_FORMAT:
+        raise InputError(f"{path} has atlas format {version}; this release reads {ATLAS_FORMAT}. Upgrade cccdist.")
+    return record
+
+
+def _legacy_contents(path: Path, root: Any) -> _Contents:
+    import anndata
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # anndata's advice on old files and repeated names does not apply.
+        if path.is_dir():
+            return _anndata_contents(anndata.read_zarr(path))
+        adata = anndata.read_h5ad(path, backed="r")
+    try:
+        keys = {"X": "X", "raw": "raw/X" if "raw" in root else "raw.X"}
+        in_file = {name: partial(stored_matrix, Stored(path, key)) for name, key in keys.items() if key in root}
+        return _anndata_contents(adata, in_file)
+    finally:
+        adata.file.close()
+
+
+def _anndata_contents(adata: Any, in_file: Mapping[str, Callable[[], Matrix]] | None = None) -> _Contents:
+    def opener(get: Callable[[], Any]) -> Callable[[], Matrix]:
+        return lambda: matrix_in_memory(get())
+
+    matrices = dict(in_file or {})
+    if in_file is None:
+        if adata.isbacked:
+            has_x = "X" in adata.file
+        else:  # Asking a view for X would copy it.
+            has_x = (adata._adata_ref if adata.is_view else adata).X is not None
+        if has_x:
+            matrices["X"] = opener(lambda: adata.X)
+        if adata.raw is not None:
+            matrices["raw"] = opener(lambda: adata.raw.X)
+    names = [name for name in adata.layers if name is not None]
+    matrices |= {name: opener(partial(adata.layers.__getitem__, name)) for name in names}
+    raw_var = _frame(adata.raw.var) if adata.raw is not None and "raw" not in names else None
+    embeddings = {name: InMemory(array) for name, array in adata.obsm.items() if isinstance(array, np.ndarray)}
+    return _Contents(matrices, _frame(adata.obs), _frame(adata.var), raw_var, embeddings, adata.varm.get(MEASURED_KEY))
+
+
+def _frame(frame: Any) -> Frame:
+    return FrameInMemory(frame.to_memory() if hasattr(frame, "to_memory") else frame)

@@ -1,0 +1,1 @@
+"""Look at inputs, and convert them to the form that scans fastest."""

@@ -1,0 +1,171 @@
+"""`cccdist ingest`: many inputs into one Zarr store that scans fast."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cccdist import __version__
+from cccdist.arrays import Array, even_slices, offsets_of
+from cccdist.engine.executor import Executor
+from cccdist.errors import InputError, listing
+from cccdist.io.atlas_store import CHUNK_VALUES, STORE_ENTRIES, STORE_SEAL, StoreWriter, write_values
+from cccdist.io.labels import cells_matching
+from cccdist.io.matrices import Matrix
+from cccdist.io.output import claim_output
+from cccdist.io.sources import Data, PathLike
+from cccdist.io.stores import ATLAS_FORMAT
+from cccdist.prepare.annotations import JoinedGenes, write_annotations
+from cccdist.sketch.atlas import Atlas, open_atlas
+from cccdist.sketch.scan import task_values
+from cccdist.sketch.values import Values
+
+_CHUNKS_PER_TASK = 16
+
+
+def ingest(
+    data: Data,
+    *,
+    out: PathLike,
+    layer: str | None = None,
+    values: str | None = None,
+    where: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Copy one matrix of each input, with `obs`, `var` and `obsm`, into one AnnData Zarr store.
+
+    Values are not changed. Returns the record that the store keeps of how it was made.
+    """
+    executor = Executor.of(workers=workers, quiet=quiet)
+    with open_atlas(data, executor, layer=layer, values=values) as atlas:
+        _require_apart(atlas, Path(out).expanduser().resolve())
+        kind = _one_kind(atlas)
+        kept = cells_matching(atlas.sources, where)
+        with claim_output(out, STORE_SEAL, overwrite=overwrite, names=STORE_ENTRIES) as output:
+            store, genes = StoreWriter(output.staging), JoinedGenes.of(atlas)
+            n_values = _write_matrix(store, atlas, kept, genes, kind)
+            not_copied = write_annotations(store, atlas, kept, genes)
+            record = {
+                "program": "cccdist",
+                "version": __version__,
+                "format_version": ATLAS_FORMAT,
+                "values": kind,
+                "values_given": values is not None,
+                "where": where,
+                "inputs": atlas.describe(),
+                "n_cells": int(sum(map(np.count_nonzero, kept))),
+                "n_genes": len(genes.var),
+                "n_stored_values": n_values,
+                "not_copied": not_copied,
+                "files": output.staged_files(),
+            }
+            store.seal(record)
+            output.publish()
+    return record
+
+
+def _require_apart(atlas: Atlas, out: Path) -> None:
+    for source in atlas.sources:
+        if source.path and out.is_relative_to(source.path.resolve()):
+            raise InputError(f"--out {out} is the input {source.name}, or inside it. Choose another --out.")
+
+
+def _one_kind(atlas: Atlas) -> str:
+    examples = {values.kind: source.name for source, values in zip(atlas.sources, atlas.values, strict=True)}
+    if len(examples) > 1:
+        kinds = listing(f"{kind} in {name}" for kind, name in examples.items())
+        raise InputError(
+            f"the inputs hold different kinds of values ({kinds}), and a store holds one. Ingest them apart."
+        )
+    return atlas.values[0].kind
+
+
+class _NotSmallCountsError(Exception):
+    """A count does not fit 16 bits, which only reading all of them shows."""
+
+
+class _Piece(NamedTuple):
+    """Rows of one input, and the range of their kept values that one task writes."""
+
+    matrix: Matrix
+    values: Values
+    rows: slice
+    kept: Array
+    new_columns: Array | None
+    skip: int
+    length: int
+
+    def arrays(self) -> Iterator[tuple[Array, Array]]:
+        position = -self.skip
+        for block in self.matrix.blocks(self.rows):
+            self.values.scales(block)
+            indices, data = block.indices, block.data
+            kept = self.kept[block.rows.start - self.rows.start : block.rows.stop - self.rows.start]
+            if not kept.all():
+                flags = np.repeat(kept, np.diff(block.indptr))
+                indices, data = indices[flags], data[flags]
+            part = slice(max(-position, 0), max(self.length - position, 0))
+            position += len(data)
+            yield indices[part] if self.new_columns is None else self.new_columns[indices[part]], data[part]
+
+
+def _write_matrix(store: StoreWriter, atlas: Atlas, kept: list[Array], genes: JoinedGenes, kind: str) -> int:
+    lengths = [_row_lengths(atlas, matrix) * flags for matrix, flags in zip(atlas.row_matrices, kept, strict=True)]
+    indptr = offsets_of(np.concatenate([each[flags] for each, flags in zip(lengths, kept, strict=True)]))
+    # Tasks are cut by the store's chunks, not by rows, so that each chunk has one writer.
+    ranges = even_slices(int(indptr[-1]), _CHUNKS_PER_TASK * CHUNK_VALUES)
+    pieces: list[list[_Piece]] = [[] for _ in ranges]
+    start = 0
+    for matrix, values, flags, columns, each in zip(
+        atlas.row_matrices, atlas.values, kept, genes.new_columns, lengths, strict=True
+    ):
+        offsets = start + offsets_of(each)
+        for task, wanted in zip(pieces, ranges, strict=True):
+            first, last = max(wanted.start, start), min(wanted.stop, int(offsets[-1]))
+            if first < last:
+                rows = slice(int(np.searchsorted(offsets, first, "right")) - 1, int(np.searchsorted(offsets, last)))
+                task.append(
+                    _Piece(
+                        matrix,
+                        values,
+                        rows,
+                        flags[rows],
+                        columns,
+                        first - int(offsets[rows.start]),
+                        last - first,
+                    )
+                )
+        start = int(offsets[-1])
+
+    def write(dtype: type) -> None:
+        store.start_matrix(indptr, len(genes.var), dtype)
+        atlas.executor.map("Writing the store", partial(_write_range, store.folder, dtype), ranges, pieces)
+
+    try:
+        write(np.uint16 if kind == "counts" else np.float32)
+    except _NotSmallCountsError:
+        write(np.float32)
+    return int(indptr[-1])
+
+
+def _row_lengths(atlas: Atlas, matrix: Matrix) -> Array:
+    if matrix.layout == "csr":
+        return matrix.row_lengths(slice(0, matrix.shape[0]))
+    parts = atlas.executor.map("Counting values", matrix.row_lengths, matrix.spans(task_values(atlas)))
+    return np.concatenate([np.zeros(0, np.int64), *parts])
+
+
+def _write_range(folder: Path, dtype: type, wanted: slice, pieces: list[_Piece]) -> None:
+    size = wanted.stop - wanted.start
+    all_indices, all_data, at = np.empty(size, np.int32), np.empty(size, dtype), 0
+    for indices, data in (arrays for piece in pieces for arrays in piece.arrays()):
+        part = slice(at, at := at + len(data))
+        with np.errstate(invalid="ignore"):
+            all_indices[part], all_data[part] = indices, data
+        if dtype is np.uint16 and not np.array_equal(all_data[part], data):
+            raise _NotSmallCountsError
+    write_values(folder, wanted.start, all_indices, all_data)

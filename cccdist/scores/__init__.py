@@ -1,0 +1,1 @@
+"""Communication scores and their permutation p-values, computed from a sketch."""

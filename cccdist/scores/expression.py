@@ -1,0 +1,91 @@
+"""What a sketch says of each gene in each cell type, and where it is enough to test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from cccdist.arrays import Array, offsets_of
+from cccdist.errors import InputError, listing
+from cccdist.io.labels import Labels
+from cccdist.scores.definitions import MEAN, Summary
+from cccdist.scores.kernels.quantile_null import order_statistics
+
+
+@dataclass(frozen=True)
+class Filter:
+    min_cells: int
+    min_fraction: float
+
+    def __post_init__(self) -> None:
+        if self.min_cells < 1:
+            raise InputError(f"--min-cells is {self.min_cells}; it must be at least 1.")
+        if not 0 <= self.min_fraction < 1:
+            raise InputError(f"--min-fraction is {self.min_fraction}; it must be at least 0 and below 1, such as 0.1.")
+
+    def require_types(self, labels: Labels, column: str) -> None:
+        if len(labels.names) < 2:
+            raise InputError(
+                f"column {column!r} leaves one cell type only ({labels.names[0]}). The test compares each type "
+                "with the other cells, so it needs at least two."
+            )
+        if labels.sizes.max() < self.min_cells:
+            raise InputError(
+                f"no type of column {column!r} has the {self.min_cells} cells of --min-cells: {len(labels.names):,} "
+                f"labels ({listing(labels.names, 3)}) have at most {labels.sizes.max()} each. Are these cell types?"
+            )
+
+    def cells_left_out(self, labels: Labels) -> dict[str, Any]:
+        """For a manifest."""
+        sizes = dict(zip(labels.names, labels.sizes.tolist(), strict=True))
+        return {
+            "cells_without_label": labels.n_unlabelled,
+            "cells_not_matching_where": labels.n_not_matching,
+            "cell_types_with_too_few_cells": {name: size for name, size in sizes.items() if size < self.min_cells},
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """Arrays are [cell type, gene]; `values` is [summary, cell type, gene], with the mean first."""
+
+    summaries: list[Summary]
+    values: Array
+    n_measured: Array
+    fraction: Array
+    testable: Array
+    """Enough cells of the type measured the gene, and some cells of another type did."""
+    expressed: Array
+
+    @classmethod
+    def of(cls, sketch: xr.Dataset, summaries: Sequence[Summary], rules: Filter) -> "Expression":
+        n_measured = sketch["n_measured"].values
+        n = np.maximum(n_measured, 1)
+        ragged = ragged_histograms(sketch)
+        values = [
+            sketch["value_sum"].values / sketch.attrs["sum_units"] / n
+            if summary == MEAN
+            else order_statistics(*ragged, summary.rank_from_top(n).ravel()).reshape(n.shape)
+            / sketch.attrs["bins_per_unit"]
+            for summary in summaries
+        ]
+        fraction = sketch["n_expressing"].values / n
+        testable = (n_measured >= rules.min_cells) & (n_measured < n_measured.sum(axis=0))
+        return cls(
+            list(summaries),
+            np.array(values),
+            n_measured,
+            fraction,
+            testable,
+            testable & (fraction > rules.min_fraction),
+        )
+
+    @property
+    def mean(self) -> Array:
+        return self.values[0]
+
+
+def ragged_histograms(sketch: xr.Dataset) -> tuple[Array, Array, Array]:
+    return offsets_of(sketch["n_bins"].values.ravel()), sketch["bin"].values, sketch["count"].values

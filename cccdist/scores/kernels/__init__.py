@@ -1,0 +1,1 @@
+"""Numba kernels of the p-values. They take and return arrays."""

@@ -1,0 +1,162 @@
+"""A null distribution of a value X >= 0, as one float64 array: a header, then P(X >= knot, X > 0).
+
+The last entry is 0, and what the first lacks of 1 is the mass at zero. Survival is stored, and never one minus
+a sum, so that tails keep their precision down to 1e-300.
+
+A *lattice* null (of a quantile) has its mass on evenly spaced knots. A *smooth* null (of a mean) spreads it
+between knots, which are evenly spaced over the bulk and ever wider apart in the far tail.
+"""
+
+import math
+
+import numpy as np
+
+from cccdist.arrays import Array
+from cccdist.jit import kernel
+
+SIZE, START, STEP, GROWTH, IS_LATTICE, MEAN, SD, HEADER = range(8)
+BULK_CELLS = 128
+CELLS = 224
+SMALLEST_P = 1e-300
+LOG_SMALLEST_P = -700.0
+# A sum stops when all that is left could not change it by more than this share.
+NEGLIGIBLE = 1e-8
+# Lattice values that differ by less than this share of a step are a tie, split only by rounding.
+_TIE = 1e-7
+
+
+@kernel
+def new_lattice(start: float, step: float, n_knots: int) -> Array:
+    null = np.zeros(HEADER + n_knots + 1)
+    null[SIZE], null[START], null[STEP], null[IS_LATTICE] = len(null), start, step, 1
+    return null
+
+
+@kernel
+def new_smooth(start: float, bulk_end: float, top: float) -> Array:
+    """Knots from `start`, even up to `bulk_end`; the last that may hold mass is `top`."""
+    null = np.zeros(HEADER + CELLS + 1)
+    step = max(min((bulk_end - start) / BULK_CELLS, (top - start) / (CELLS - 1)), 1e-12)
+    growth = max((top - start) / step - (CELLS - 1), 0.0) / (CELLS - 1 - BULK_CELLS) ** 2
+    null[SIZE], null[START], null[STEP], null[GROWTH] = len(null), start, step, growth
+    return null
+
+
+@kernel
+def null_at(packed: Array, offset: int) -> Array:
+    return packed[offset : offset + int(packed[offset + SIZE])]
+
+
+@kernel
+def pack(nulls: list[Array]) -> Array:
+    size = 0
+    for null in nulls:
+        size += len(null)
+    packed = np.empty(size)
+    size = 0
+    for null in nulls:
+        for at in range(len(null)):
+            packed[size + at] = null[at]
+        size += len(null)
+    return packed
+
+
+@kernel
+def knot(start: float, step: float, growth: float, index: float) -> float:
+    beyond = max(index - BULK_CELLS, 0.0)
+    return start + step * (index + growth * beyond * beyond)
+
+
+@kernel
+def knot_of(null: Array, index: float) -> float:
+    return knot(null[START], null[STEP], null[GROWTH], index)
+
+
+@kernel
+def centre_of(null: Array, cell: int) -> float:
+    """Where the mass `null[HEADER + cell] - null[HEADER + cell + 1]` lies."""
+    return knot_of(null, cell + 0.5 * (1 - null[IS_LATTICE]))
+
+
+@kernel
+def index_of(null: Array, x: float) -> float:
+    """The inverse of `knot_of`."""
+    index = (x - null[START]) / null[STEP]
+    if index > BULK_CELLS and null[GROWTH] > 0:
+        beyond = index - BULK_CELLS
+        return BULK_CELLS + 2 * beyond / (1 + math.sqrt(1 + 4 * null[GROWTH] * beyond))
+    return index
+
+
+@kernel
+def survival(null: Array, x: float) -> float:
+    """P(X >= x and X > 0)."""
+    index = index_of(null, x)
+    if null[IS_LATTICE]:
+        index = np.ceil(index - _TIE)
+    if index <= 0:
+        return null[HEADER]
+    if index >= len(null) - HEADER - 1:
+        return 0.0
+    cell = np.uint32(index)
+    share = index - cell
+    return null[np.uint32(HEADER) + cell] * (1 - share) + null[np.uint32(HEADER + 1) + cell] * share
+
+
+@kernel
+def set_moments(null: Array) -> None:
+    """Fill in MEAN and SD from the masses."""
+    mean = 0.0
+    for cell in range(len(null) - HEADER - 1):
+        mean += (null[HEADER + cell] - null[HEADER + cell + 1]) * centre_of(null, cell)
+    variance = max(1 - null[HEADER], 0.0) * mean * mean
+    for cell in range(len(null) - HEADER - 1):
+        variance += (null[HEADER + cell] - null[HEADER + cell + 1]) * (centre_of(null, cell) - mean) ** 2
+    null[MEAN], null[SD] = mean, math.sqrt(max(variance, 0.0))
+
+
+@kernel
+def joint_tail(a: Array, b: Array, weight_a: float, threshold: float) -> float:
+    """For independent A and B, P(A > 0, B > 0, and their combination >= threshold).
+
+    The combination is weight_a * A + (1 - weight_a) * B, or A * B if `weight_a` is 0.
+    """
+    is_product = weight_a == 0
+    # Summing over the narrower null leaves the interpolation to the smoother one. The choice does not depend
+    # on the threshold, so the tail falls as the threshold rises.
+    if a[IS_LATTICE]:
+        swap = len(a) > len(b)
+    elif is_product:
+        swap = a[STEP] * b[MEAN] > b[STEP] * a[MEAN]
+    else:
+        swap = a[STEP] * weight_a > b[STEP] * (1 - weight_a)
+    if swap:
+        a, b, weight_a = b, a, 1 - weight_a
+    over_weight_b = 1 / (1 - weight_a)
+    tail = 0.0
+    for cell in range(len(a) - HEADER - 1):
+        rest = a[HEADER + cell]
+        mass = rest - a[HEADER + cell + 1]
+        if mass > 0:
+            value = centre_of(a, cell)
+            needed = threshold / value if is_product else (threshold - weight_a * value) * over_weight_b
+            if needed <= b[START] or rest * b[HEADER] < NEGLIGIBLE * tail:
+                return tail + rest * survival(b, needed)
+            tail += mass * survival(b, needed)
+    return tail
+
+
+@kernel
+def add_convolution(a: Array, b: Array, out: Array) -> None:
+    """Add the convolution of two arrays of masses to `out`. Unlike an FFT, it keeps tiny masses exact."""
+    for at in range(len(a)):
+        mass = a[at]
+        if mass > 0:
+            shifted = out[at : at + len(b)]
+            for other in range(len(b)):
+                shifted[other] += mass * b[other]
+
+
+@kernel
+def log_choose(n: float, k: float) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

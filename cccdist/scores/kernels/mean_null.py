@@ -1,0 +1,281 @@
+"""The null of a gene's mean over n cells drawn, without replacement, from N.
+
+Of the M cells that express the gene, the number K drawn is hypergeometric. Given K = k, the sum is that of k
+of the M non-zero values: an exact convolution for small k (or small M - k), and otherwise a normal-power law
+with the exact mean, variance and skew. The null is the mixture over k.
+"""
+
+import math
+
+import numpy as np
+
+from cccdist.arrays import Array
+from cccdist.jit import kernel
+from cccdist.scores.kernels.distribution import (
+    CELLS,
+    HEADER,
+    LOG_SMALLEST_P,
+    MEAN,
+    SD,
+    add_convolution,
+    index_of,
+    knot_of,
+    log_choose,
+    new_smooth,
+    pack,
+)
+
+EXACT_DRAWS = 16
+_VALUE_STEPS = 48
+_TABLE_SIZE = EXACT_DRAWS * (EXACT_DRAWS + 1) // 2 * _VALUE_STEPS + 3 * EXACT_DRAWS
+
+# Columns of the statistics of a gene's non-zero values.
+COUNT, AVERAGE, VARIANCE, THIRD_MOMENT, LOWEST, RANGE, TABLE_VARIANCE, N_STATISTICS = range(8)
+
+_Z_STEPS, _Z_LOWEST, _Z_HIGHEST = 64, -6, 38
+NORMAL_TAIL = np.array(
+    [math.erfc(at / _Z_STEPS / math.sqrt(2)) / 2 for at in range(_Z_LOWEST * _Z_STEPS, _Z_HIGHEST * _Z_STEPS + 1)]
+)
+
+
+@kernel
+def describe_values(at_least: Array, totals: Array, width: float) -> tuple[Array, Array, Array]:
+    """What the nulls of all cell types share, for each gene.
+
+    at_least: int64[genes, bins], the cells in each bin or above, ending in 0. totals: float64[genes].
+    Returns the statistics, the sum of the values in each bin or above, and the tables of `_tabulate_sums`.
+    """
+    n_genes, n_bins = at_least.shape
+    statistics = np.zeros((n_genes, N_STATISTICS))
+    top_sums = np.zeros((n_genes, n_bins))
+    tables = np.zeros((n_genes, _TABLE_SIZE))
+    for gene in range(n_genes):
+        cells, sums, row = at_least[gene], top_sums[gene], statistics[gene]
+        if cells[1] == 0:
+            continue
+        lowest = highest = 0
+        for at in range(n_bins - 2, 0, -1):
+            sums[at] = sums[at + 1] + (cells[at] - cells[at + 1]) * at * width
+            if cells[at] > cells[at + 1]:
+                lowest, highest = at, max(highest, at)
+        binned_mean = sums[1] / cells[1]
+        shift = totals[gene] / cells[1] - binned_mean  # Makes the histogram's mean the exact one.
+        row[COUNT], row[AVERAGE] = cells[1], binned_mean + shift
+        row[LOWEST], row[RANGE] = lowest * width + shift, max(highest - lowest, 1) * width
+        masses = np.zeros(_VALUE_STEPS + 1)
+        for at in range(1, highest + 1):
+            sums[at] += cells[at] * shift
+            share, deviation = (cells[at] - cells[at + 1]) / cells[1], at * width - binned_mean
+            row[VARIANCE] += share * deviation**2
+            row[THIRD_MOMENT] += share * deviation**3
+            if share > 0:
+                place = (at - lowest) / max(highest - lowest, 1) * _VALUE_STEPS
+                below = min(int(place), _VALUE_STEPS - 1)
+                masses[below] += share * (below + 1 - place)
+                masses[below + 1] += share * (place - below)
+        row[VARIANCE] = max(row[VARIANCE], width**2 / 12)
+        centre = (row[AVERAGE] - row[LOWEST]) / row[RANGE] * _VALUE_STEPS
+        for at in range(len(masses)):
+            row[TABLE_VARIANCE] += masses[at] * (at - centre) ** 2
+        _tabulate_sums(masses, tables[gene])
+    return statistics, top_sums, tables
+
+
+@kernel
+def _table_of(tables: Array, draws: int) -> Array:
+    start = draws * (draws - 1) // 2 * _VALUE_STEPS + 3 * (draws - 1)
+    return tables[start : start + draws * _VALUE_STEPS + 3]
+
+
+@kernel
+def _tabulate_sums(masses: Array, tables: Array) -> None:
+    """For k = 1..EXACT_DRAWS, the survival of the sum of k draws from `masses`."""
+    sum_masses = np.ones(1)
+    for draws in range(1, EXACT_DRAWS + 1):
+        widened = np.zeros(draws * _VALUE_STEPS + 1)
+        add_convolution(masses, sum_masses, widened)
+        sum_masses, table = widened, _table_of(tables, draws)
+        for at in range(len(widened) - 1, -1, -1):
+            table[at] = table[at + 1] + widened[at]
+
+
+@kernel
+def _interpolate(table: Array, place: float) -> float:
+    if place <= 0:
+        return 1.0
+    if place >= len(table) - 1:
+        return 0.0
+    below = np.uint32(place)
+    return table[below] * (below + 1 - place) + table[below + np.uint32(1)] * (place - below)
+
+
+@kernel
+def _as_normal(x: float, skew: float) -> float:
+    """The normal score with the tail that the standardised value x has under the given skew."""
+    if skew < 0:  # Inverting the power law would bound the upper tail, and give p = 0 beyond the bound.
+        x = max(x, 3 / skew)
+        return x - skew * (x * x - 1) / 6
+    root = 1 + skew * (skew + 6 * x) / 9
+    return (skew + 6 * x) / (3 + 3 * math.sqrt(root)) if root > 0 else -math.inf
+
+
+@kernel
+def _largest_sum(cells: Array, sums: Array, statistics: Array, width: float, draws: int) -> float:
+    """The sum of the `draws` largest values, rounded up by what binning may have taken from them."""
+    low, high = 1, len(cells) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if cells[middle] >= draws else (low, middle)
+    value = (sums[low] - sums[high]) / max(cells[low] - cells[high], 1)
+    largest = sums[high] + (draws - cells[high]) * value
+    return (largest + min(draws, statistics[COUNT] - draws) * width) * (1 + 1e-9)
+
+
+@kernel
+def _sum_moments(count: float, draws: float, variance: float, third_moment: float) -> tuple[float, float]:
+    """Standard deviation and skew of the sum of `draws` of `count` values."""
+    spread = draws * (count - draws) / max(count - 1, 1)
+    sd = math.sqrt(spread * variance)
+    if sd == 0 or count < 3:
+        return sd, 0.0
+    return sd, spread * (count - 2 * draws) / (count - 2) * third_moment / sd**3
+
+
+@kernel
+def _add_term(
+    null: Array,
+    n: int,
+    draws: int,
+    weight: float,
+    least: float,
+    largest: float,
+    statistics: Array,
+    tables: Array,
+) -> int:
+    """Add weight * P(sum of `draws` values >= n * knot) at the knots where that probability is below 1.
+
+    `least` is the chance of the one best draw, whose sum is `largest`. Returns the first of those knots.
+    """
+    count, centre = statistics[COUNT], draws * statistics[AVERAGE]
+    sd, skew = _sum_moments(count, draws, statistics[VARIANCE], statistics[THIRD_MOMENT])
+    fewer = int(min(draws, count - draws))
+    table = _table_of(tables, min(max(fewer, 1), EXACT_DRAWS))
+    # The tables draw with replacement, so they are narrowed to the true standard deviation.
+    table_sd = math.sqrt(fewer * statistics[TABLE_VARIANCE] + 1 / 12)
+    table_centre = fewer * (statistics[AVERAGE] - statistics[LOWEST]) / statistics[RANGE] * _VALUE_STEPS + 0.5
+    certain = centre - sd * (5 + 4 * max(-skew, 0.0)) if fewer else largest
+    first = int(min(max(index_of(null, certain / n) + 1, 0), CELLS)) if draws else 0
+    for at in range(first, CELLS):
+        total = n * knot_of(null, at)
+        if total > largest or fewer == 0:
+            break
+        x = (total - centre) / sd
+        if fewer > EXACT_DRAWS:
+            tail = _interpolate(NORMAL_TAIL, (_as_normal(x, skew) - _Z_LOWEST) * _Z_STEPS)
+        elif fewer == draws:
+            tail = _interpolate(table, table_centre + x * table_sd)
+        else:
+            tail = 1 - _interpolate(table, table_centre - x * table_sd)
+        term = weight * max(tail, least)
+        null[HEADER + at] += term
+        if term < 1e-7 * null[HEADER + at]:
+            break
+    return first
+
+
+@kernel
+def _mixture_terms(pool: int, n: int, statistics: Array) -> Array:
+    """Rows of k, its weight, and 1 / choose(M, k), by rising k; every few k stand for their neighbours."""
+    count = int(statistics[COUNT])
+    fewest, most = max(0, n + count - pool), min(n, count)
+    mode = int((n + 1.0) * (count + 1) / (pool + 2))
+    sd = math.sqrt(n * (count / pool) * (1 - count / pool) * (pool - n) / max(pool - 1, 1))
+    # Terms may lie as far apart as each is wide without leaving steps in their sum.
+    term_sd = _sum_moments(count, mode, statistics[VARIANCE], 0.0)[0] / statistics[AVERAGE]
+    stride = max(1, int(min(max(term_sd, sd / 16), sd / 4)))
+    first = mode - min(mode - fewest, int(7 * sd + 10)) // stride * stride
+    terms = np.empty((min((most - first) // stride + 1, int(100 * sd + 400) // stride), 3))
+    all_ways = log_choose(pool, n)
+    total = 0.0
+    for term in range(len(terms)):
+        draws = first + term * stride
+        ways = log_choose(count, draws)
+        log_weight = ways + log_choose(pool - count, n - draws) - all_ways
+        if log_weight < LOG_SMALLEST_P and draws > mode:
+            terms = terms[:term]
+            break
+        terms[term, 0], terms[term, 1] = draws, math.exp(log_weight)
+        terms[term, 2] = math.exp(-ways) if ways < -LOG_SMALLEST_P else 0.0
+        total += terms[term, 1]
+    for term in range(len(terms)):
+        terms[term, 1] /= total
+    return terms
+
+
+@kernel
+def _mean_null(pool: int, n: int, statistics: Array, cells: Array, sums: Array, tables: Array, width: float) -> Array:
+    count, average = statistics[COUNT], statistics[AVERAGE]
+    share, mean = count / pool, count * average / pool
+    gap = average - mean
+    variance = share * (statistics[VARIANCE] + gap**2) + (1 - share) * mean**2
+    third = share * (statistics[THIRD_MOMENT] + 3 * statistics[VARIANCE] * gap + gap**3) - (1 - share) * mean**3
+    sd, skew = _sum_moments(pool, n, variance, third)
+    sd /= n
+
+    terms = _mixture_terms(pool, n, statistics)
+    largest = np.empty(len(terms))
+    top = 0.0
+    for term in range(len(terms)):
+        draws = int(terms[term, 0])
+        largest[term] = _largest_sum(cells, sums, statistics, width, draws)
+        term_sd, term_skew = _sum_moments(count, draws, statistics[VARIANCE], statistics[THIRD_MOMENT])
+        z = math.sqrt(2 * max(math.log(max(terms[term, 1], 1e-305)) - LOG_SMALLEST_P, 0.0))
+        top = max(top, min(largest[term], draws * average + term_sd * (z + max(term_skew, 0.0) * z * z / 6)) / n)
+    start = max(mean - sd * (5 + 3 * max(-skew, 0.0)), 0.0)
+    # Pulled in by a hair, so that rounding cannot put the last knot beyond the largest sum.
+    null = new_smooth(start, mean + sd * (5.5 + 5 * max(skew, 0.0)), top * (1 - 1e-10))
+    null[MEAN], null[SD] = mean, sd
+
+    # By falling k, so that a term can stop where it no longer adds to those before it.
+    certain = np.zeros(CELLS + 1)
+    positive = 0.0
+    for term in range(len(terms) - 1, -1, -1):
+        draws, weight = int(terms[term, 0]), terms[term, 1]
+        if draws > 0:
+            positive += weight
+            certain[_add_term(null, n, draws, weight, terms[term, 2], largest[term], statistics, tables)] += weight
+    above = 0.0
+    for at in range(CELLS - 1, -1, -1):
+        above += certain[at + 1]
+        null[HEADER + at] = min(max(null[HEADER + at] + above, null[HEADER + at + 1]), positive)
+    null[HEADER] = positive
+    return null
+
+
+@kernel
+def mean_nulls(
+    genes: Array,
+    pool_sizes: Array,
+    sizes: Array,
+    at_least: Array,
+    described: tuple[Array, Array, Array],
+    width: float,
+) -> tuple[Array, Array]:
+    """Packed nulls of `genes`, and their lengths. `pool_sizes` and `sizes`: int64, N and n of every gene."""
+    statistics, top_sums, tables = described
+    nulls = [np.empty(0)]
+    lengths = np.empty(len(genes), np.int64)
+    for at, gene in enumerate(genes):
+        nulls.append(
+            _mean_null(
+                pool_sizes[gene],
+                sizes[gene],
+                statistics[gene],
+                at_least[gene],
+                top_sums[gene],
+                tables[gene],
+                width,
+            )
+        )
+        lengths[at] = len(nulls[-1])
+    return pack(nulls), lengths

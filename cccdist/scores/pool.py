@@ -1,0 +1,77 @@
+"""The pool of all labelled cells, from which the null of every cell type is drawn."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from cccdist.arrays import Array, offsets_of
+from cccdist.scores.definitions import MEAN, Summary
+from cccdist.scores.expression import ragged_histograms
+from cccdist.scores.kernels.mean_null import describe_values, mean_nulls
+from cccdist.scores.kernels.quantile_null import pool_histograms, quantile_nulls, rank_tails
+
+
+class _Cohort(NamedTuple):
+    """Genes that were measured in the same numbers of cells. With one input, that is all of them."""
+
+    places: Array
+    ms: Array
+    tails: slice
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Holds some genes of a sketch, each at its `place_of_gene`."""
+
+    genes: Array
+    place_of_gene: Array
+    sizes: Array
+    at_least: Array
+    described: tuple[Array, Array, Array]
+    cohorts: list[_Cohort]
+    tail_of_bin: Array
+    width: float
+
+    @classmethod
+    def of(cls, sketch: xr.Dataset, genes: Array) -> "Pool":
+        place_of_gene = np.full(sketch.sizes["gene"], -1)
+        place_of_gene[genes] = np.arange(len(genes))
+        starts, bins, counts = ragged_histograms(sketch)
+        at_least = np.zeros((len(genes), int(bins[starts[1:][np.diff(starts) > 0] - 1].max(initial=1)) + 2), np.int64)
+        pool_histograms(starts, bins, counts, place_of_gene, at_least)
+        width = 1 / sketch.attrs["bins_per_unit"]
+        totals = sketch["value_sum"].values[:, genes].sum(axis=0) / sketch.attrs["sum_units"]
+        n_measured = sketch["n_measured"].values[:, genes]
+
+        members: dict[bytes, list[int]] = {}
+        for place, column in enumerate(n_measured.T):
+            members.setdefault(column.tobytes(), []).append(place)
+        cohorts, tail_of_bin, n_tails = [], np.empty(at_least.shape, np.int32), 0
+        for places in map(np.array, members.values()):
+            ms = np.unique(at_least[places])
+            tail_of_bin[places] = n_tails + np.searchsorted(ms, at_least[places])
+            cohorts.append(_Cohort(places, ms, slice(n_tails, n_tails + len(ms))))
+            n_tails += len(ms)
+        described = describe_values(at_least, totals, width)
+        return cls(genes, place_of_gene, n_measured.sum(axis=0), at_least, described, cohorts, tail_of_bin, width)
+
+    def nulls(self, summary: Summary, n_measured: Array, genes: Array) -> tuple[Array, Array]:
+        """The packed nulls of a summary of `genes`, and their offsets, for a type with these cells for each gene."""
+        places, sizes = self.place_of_gene[genes], n_measured[self.genes]
+        if summary == MEAN:
+            packed, lengths = mean_nulls(places, self.sizes, sizes, self.at_least, self.described, self.width)
+        else:
+            packed, lengths = quantile_nulls(places, self.tail_of_bin, self._tails(summary, sizes, places), self.width)
+        return packed, offsets_of(lengths)[:-1]
+
+    def _tails(self, summary: Summary, sizes: Array, places: Array) -> Array:
+        tails = np.empty(self.cohorts[-1].tails.stop if self.cohorts else 0)
+        wanted = np.zeros(len(self.genes), bool)
+        wanted[places] = True
+        for members, ms, part in self.cohorts:
+            if wanted[members].any():
+                n = sizes[members[0]]
+                rank_tails(ms, self.sizes[members[0]], n, summary.rank_from_top(n), tails[part])
+        return tails

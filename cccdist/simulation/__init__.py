@@ -1,0 +1,1 @@
+"""Simulated atlases with known signals, and the demo that runs on one."""

@@ -1,0 +1,24 @@
+"""`cccdist demo`."""
+
+from cccdist.io.results import Result
+from cccdist.io.sources import PathLike
+from cccdist.scores.run import run
+from cccdist.simulation.atlas import simulate
+
+
+def demo(
+    *,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> Result:
+    """Simulate an atlas with planted signals, and run the main job on it. Needs no network.
+
+    The signals are listed in `result.manifest["planted"]`; a result folder holds the run alone.
+    """
+    atlas = simulate(seed=seed)
+    result = run(atlas, cell_type="cell_type", out=out, workers=workers, seed=seed, overwrite=overwrite, quiet=quiet)
+    result.manifest["planted"] = atlas.uns["planted"].to_dict("records")
+    return result

@@ -1,0 +1,117 @@
+"""Several inputs as one atlas: opened, checked, and readable by rows."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from cccdist.arrays import Array
+from cccdist.engine.executor import Executor
+from cccdist.engine.memory import as_size
+from cccdist.errors import InputError
+from cccdist.io.genes import GeneNames, match_genes, read_gene_names
+from cccdist.io.matrices import CscMatrix, Matrix
+from cccdist.io.sources import Data, Source, open_sources
+from cccdist.io.strips import StripMatrix, strip_columns, write_strip
+from cccdist.sketch.kernels import LIBRARY_SIZE
+from cccdist.sketch.values import BadValuesError, Values, settle_values
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    sources: list[Source]
+    executor: Executor
+    _given_kind: str | None
+    _scratch: ExitStack
+
+    @cached_property
+    def values(self) -> list[Values]:
+        values = [settle_values(source, self._given_kind) for source in self.sources]
+        if len({each.kind for each in values}) > 1:
+            for source, each, matrix in zip(self.sources, values, self.row_matrices, strict=True):
+                if each.kind == "log":
+                    _require_scale_of_counts(source.name, matrix)
+        return values
+
+    @cached_property
+    def gene_names(self) -> list[GeneNames]:
+        return [read_gene_names(source.var) for source in self.sources]
+
+    @property
+    def gene_names_by_input(self) -> dict[str, GeneNames]:
+        return {source.name: names for source, names in zip(self.sources, self.gene_names, strict=True)}
+
+    @property
+    def n_values(self) -> int:
+        return sum(source.matrix.n_values for source in self.sources)
+
+    @cached_property
+    def row_matrices(self) -> list[Matrix]:
+        """Each source's matrix in a form that yields row blocks."""
+        matrices = [source.matrix for source in self.sources]
+        return [self._turn(matrix) if isinstance(matrix, CscMatrix) else matrix for matrix in matrices]
+
+    def gene_positions(self, genes: Sequence[str], gene_of_id: Mapping[str, str] | None = None) -> list[Array]:
+        """For each source, each column's position in `genes`."""
+        return [match_genes(names, genes, gene_of_id) for names in self.gene_names]
+
+    def describe(self, kinds: Sequence[str] | None = None) -> list[dict[str, Any]]:
+        """The inputs, for a manifest."""
+        kinds = kinds or [values.kind for values in self.values]
+        return [
+            {
+                "name": source.name,
+                "layer": source.layer,
+                "layout": source.matrix.layout,
+                "values": kind,
+                "n_cells": source.matrix.shape[0],
+                "n_genes": source.matrix.shape[1],
+                "gene_ids": names.description,
+            }
+            for source, kind, names in zip(self.sources, kinds, self.gene_names, strict=True)
+        ]
+
+    def _turn(self, matrix: CscMatrix) -> Matrix:
+        folder = Path(self._scratch.enter_context(TemporaryDirectory(prefix="cccdist-")))
+        needed, free = 9 * matrix.n_values, shutil.disk_usage(folder).free
+        if needed > free:
+            raise InputError(
+                f"{matrix.place} is stored by gene (CSC). Reading it by cell takes {as_size(needed)} of scratch "
+                f"space, and {folder.parent} has {as_size(free)}. Set TMPDIR to a larger disk."
+            )
+        write = partial(write_strip, matrix, folder=folder)
+        strips = self.executor.map("Turning columns into rows", write, strip_columns(matrix))
+        return StripMatrix(matrix.place, matrix.shape, matrix.n_values, tuple(strips))
+
+
+@contextmanager
+def open_atlas(
+    data: Data, executor: Executor, *, layer: str | None, values: str | None, check_values: bool = True
+) -> Iterator[Atlas]:
+    sources = open_sources(data, layer)
+    with ExitStack() as scratch:
+        atlas = Atlas(sources, executor, values, scratch)
+        if check_values:
+            _ = atlas.values
+        try:
+            yield atlas
+        except BadValuesError as error:
+            raise error.explained(next(source for source in sources if source.name == error.source_name)) from None
+
+
+def _require_scale_of_counts(name: str, logs: Matrix) -> None:
+    """Counts are brought to 10,000 a cell, so logs beside them must have been too."""
+    with closing(logs.blocks(slice(0, logs.shape[0]))) as blocks:  # type: ignore[type-var]
+        sizes = next(blocks).to_scipy(logs.shape[1]).expm1().sum(axis=1)
+    size = np.median(sizes[sizes > 0]) if sizes.any() else LIBRARY_SIZE
+    if abs(size / LIBRARY_SIZE - 1) > 0.1:
+        raise InputError(
+            f"{name} holds logs of cells scaled to about {size:,.0f}, and other inputs hold counts, which are "
+            f"scaled to {LIBRARY_SIZE:,.0f}. Give counts for all, or logs on one scale for all."
+        )

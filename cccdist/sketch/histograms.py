@@ -1,0 +1,105 @@
+"""The sketch: for each group of cells and each gene, a histogram, a sum and a count, all in integers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from cccdist.arrays import Array
+from cccdist.io.labels import LEFT_OUT, Labels
+from cccdist.sketch import kernels
+from cccdist.sketch.atlas import Atlas
+from cccdist.sketch.scan import Cells, scan
+
+_BUFFERED_KEYS = 1 << 22
+
+
+class Histograms(NamedTuple):
+    """Ragged: histogram i, in (group, gene) order, is the next `n_bins[i]` entries, by rising bin."""
+
+    n_bins: Array
+    bins: Array
+    counts: Array
+
+    @classmethod
+    def with_room(cls, n_histograms: int, n_entries: int) -> "Histograms":
+        return cls(np.zeros(n_histograms, np.uint16), np.empty(n_entries, np.uint16), np.empty(n_entries, np.uint32))
+
+    @classmethod
+    def of_keys(cls, keys: Array, n_histograms: int) -> "Histograms":
+        keys.sort()
+        tally = cls.with_room(n_histograms, len(keys))
+        return tally._cut_to(kernels.tally_keys(keys, *tally))
+
+    def plus(self, other: "Histograms") -> "Histograms":
+        if len(self.bins) == 0:
+            return other
+        total = self.with_room(len(self.n_bins), len(self.bins) + len(other.bins))
+        return total._cut_to(kernels.add_histograms(tuple(self), tuple(other), tuple(total)))  # type: ignore[arg-type]
+
+    def _cut_to(self, n_entries: int) -> "Histograms":
+        # In place, where a slice would keep the unused room alive and a copy would double the peak.
+        self.bins.resize(n_entries, refcheck=False)
+        self.counts.resize(n_entries, refcheck=False)
+        return self
+
+
+class PartialSketch(NamedTuple):
+    sums: Array
+    histograms: Histograms
+
+
+@dataclass(frozen=True)
+class SketchReduction:
+    n_groups: int
+    n_genes: int
+
+    def chunk(self, cells: Iterator[Cells]) -> PartialSketch:
+        sums = np.zeros((self.n_groups, self.n_genes), np.int64)
+        histograms = Histograms.with_room(sums.size, 0)
+        keys, n_keys = np.empty(0, np.uint64), 0
+        for block, scales, groups, gene_of_column in cells:
+            if n_keys + len(block.data) > len(keys):
+                histograms, n_keys = histograms.plus(Histograms.of_keys(keys[:n_keys], sums.size)), 0
+                if len(block.data) + _BUFFERED_KEYS // 2 > len(keys):
+                    keys = np.empty(len(block.data) + _BUFFERED_KEYS, np.uint64)
+            n_keys += kernels.bin_values(*block[1:], scales, groups, gene_of_column, sums, keys[n_keys:])
+        return PartialSketch(sums, histograms.plus(Histograms.of_keys(keys[:n_keys], sums.size)))
+
+    def combine(self, left: PartialSketch, right: PartialSketch) -> PartialSketch:
+        return PartialSketch(left.sums + right.sums, left.histograms.plus(right.histograms))
+
+
+def sketch_atlas(atlas: Atlas, labels: Labels, genes: Sequence[str], gene_of_column: Sequence[Array]) -> xr.Dataset:
+    """Scan the atlas into a sketch. docs/method.md describes its variables."""
+    reduction = SketchReduction(len(labels.names), len(genes))
+    sums, (n_bins, bins, counts) = scan(atlas, labels.codes, gene_of_column, reduction, "Scanning cells")
+    by_gene = "group", "gene"
+    variables = {
+        "n_cells": ("group", labels.sizes),
+        "n_measured": (by_gene, count_measured(atlas, labels, len(genes), gene_of_column)),
+        "n_expressing": (by_gene, kernels.histogram_totals(n_bins, counts).reshape(sums.shape)),
+        "value_sum": (by_gene, sums),
+        "n_bins": (by_gene, n_bins.reshape(sums.shape)),
+        "bin": ("entry", bins),
+        "count": ("entry", counts),
+    }
+    return xr.Dataset(
+        variables,
+        coords={"group": np.array(labels.names, object), "gene": np.array(genes, object)},
+        attrs={"bins_per_unit": kernels.BINS_PER_UNIT, "sum_units": kernels.SUM_UNITS},
+    )
+
+
+def count_measured(atlas: Atlas, labels: Labels, n_genes: int, gene_of_column: Sequence[Array]) -> Array:
+    """int64[groups, genes]: the cells whose input has the gene. In the others it is unknown, not zero."""
+    n_groups = len(labels.names)
+    n_measured = np.zeros((n_groups, n_genes), np.int64)
+    for source, groups, genes in zip(atlas.sources, labels.codes, gene_of_column, strict=True):
+        origins, measured_columns = source.coverage()
+        for origin, columns in enumerate(measured_columns):
+            sizes = np.bincount(groups[(origins == origin) & (groups != LEFT_OUT)], minlength=n_groups)
+            n_measured[:, np.unique(genes[columns & (genes >= 0)])] += sizes[:, None]
+    return n_measured

@@ -1,0 +1,98 @@
+"""Tell counts from logs, and refuse values that are neither."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from cccdist.arrays import Array
+from cccdist.errors import InputError, listing
+from cccdist.io.matrices import Block
+from cccdist.io.sources import Source
+from cccdist.sketch.kernels import LARGEST_LOG, LIBRARY_SIZE, row_totals
+
+Kind = Literal["counts", "normalized", "log"]
+
+
+class BadValuesError(InputError):
+    """Values that no kind allows. The scan adds which other matrices of the input would do."""
+
+    def __init__(self, problem: str, source_name: str) -> None:
+        super().__init__(problem, source_name)
+        self.problem, self.source_name = problem, source_name
+
+    def explained(self, source: Source) -> InputError:
+        usable = {name: kind for name in source.others if (kind := usable_kind(source, name))}
+        choices = " or ".join(f"--layer {name} ({kind})" for name, kind in usable.items())
+        remedy = f"Use {choices}." if usable else "No layer and no .raw holds counts or their logs; add one that does."
+        return InputError(f"{_title(source.layer, source.name)} {self.problem}. {remedy}")
+
+
+@dataclass(frozen=True)
+class Values:
+    """The kind of one matrix. A guess comes from its first values, so the scan holds every row to it."""
+
+    kind: Kind
+    is_guess: bool
+    layer: str
+    source_name: str
+
+    def scales(self, block: Block) -> Array:
+        """Check a block, and give each row's factor s for log1p(s * value); 0 where values are logs."""
+        self._check_range(block.data)
+        totals, whole = row_totals(block.indptr, block.data)
+        # A row of logs can hold a whole number or two, but not this many.
+        if self.is_guess and (~whole if self.kind == "counts" else whole & (totals > LARGEST_LOG)).any():
+            raise InputError(
+                f"{_title(self.layer, self.source_name)} holds whole numbers in some cells and fractions in others, "
+                "as if counts were mixed with logs. If they are all of one kind, name it with --values."
+            )
+        if self.kind == "counts":
+            return LIBRARY_SIZE / np.where(totals > 0, totals, 1)
+        return np.full(len(totals), float(self.kind == "normalized"))
+
+    def _check_range(self, data: Array) -> None:
+        if self.kind == "counts" and data.dtype.kind == "u":
+            return
+        lowest, highest = float(data.min(initial=0)), float(data.max(initial=0))
+        if not (math.isfinite(lowest) and math.isfinite(highest)):
+            raise BadValuesError("holds NaN or infinite values", self.source_name)
+        if lowest < 0:
+            raise BadValuesError(f"holds negative values ({lowest:.3g}), as scaled data does", self.source_name)
+        if highest > {"counts": math.inf, "normalized": math.expm1(LARGEST_LOG), "log": LARGEST_LOG}[self.kind]:
+            found = "that are not whole numbers and" if self.is_guess else f"that, as --values {self.kind},"
+            raise InputError(
+                f"{_title(self.layer, self.source_name)} holds values {found} are too large to be logs "
+                f"({highest:.4g}; logs end at {LARGEST_LOG}). Pass --values counts to have them normalised and "
+                "logged, --values normalized to have them logged only, or another matrix with --layer."
+            )
+
+
+def settle_values(source: Source, given: str | None) -> Values:
+    if given is not None and given not in get_args(Kind):
+        raise InputError(f"--values is {given!r}; it must be one of {listing(get_args(Kind))}.")
+    try:
+        return _checked_values(source.matrix.sample(), given or source.given_kind, source.layer, source.name)
+    except BadValuesError as error:
+        raise error.explained(source) from None
+
+
+def usable_kind(source: Source, layer: str) -> Kind | None:
+    """The kind of one of a source's other matrices, or None if it would be refused."""
+    try:
+        return _checked_values(source.others[layer]().sample(), None, layer, source.name).kind
+    except InputError:
+        return None
+
+
+def _checked_values(sample: Array, given: str | None, layer: str, source_name: str) -> Values:
+    guess = "counts" if np.array_equal(sample, np.floor(sample)) else "log"
+    values = Values(given or guess, given is None, layer, source_name)  # type: ignore[arg-type]
+    values._check_range(sample)
+    return values
+
+
+def _title(layer: str, source_name: str) -> str:
+    matrix = {"X": "X", "raw": ".raw"}.get(layer, f"layer {layer!r}")
+    return f"{matrix} of {source_name}"

@@ -69,7 +69,7 @@ def read_databases(db: Table) -> list[Database]:
     if name.casefold() == DEFAULT_DATABASE:
         return [bundled_database(species) for species in ("human", "mouse")]
     if name.casefold() == "cellphonedb-v5":
-        return [_from_cellphonedb(zipfile.Path(_download_v5()), "cellphonedb-v5")]
+        return [_from_cellphonedb(zipfile.Path(download_cellphonedb_v5()), "cellphonedb-v5")]
     if name.casefold().startswith("liana:"):
         return [_from_liana(name.partition(":")[2])]
     path = Path(name).expanduser()
@@ -159,7 +159,7 @@ def _from_liana(resource: str) -> Database:
     return _from_table(select_resource(resource), f"liana:{resource}")
 
 
-def _download_v5() -> Path:
+def download_cellphonedb_v5() -> Path:
     import pooch
 
     url = os.environ.get("CCCDIST_CELLPHONEDB_V5_URL", V5_URL)

@@ -173,10 +173,9 @@ def _anndata_contents(adata: Any, in_file: Mapping[str, Callable[[], Matrix]] | 
 
     matrices = dict(in_file or {})
     if in_file is None:
-        if adata.isbacked:
-            has_x = "X" in adata.file
-        else:  # Asking a view for X would copy it.
-            has_x = (adata._adata_ref if adata.is_view else adata).X is not None
+        # Asking a view for X would copy it.
+        whole = adata._adata_ref if adata.is_view else adata
+        has_x = "X" in adata.file if adata.isbacked else whole.X is not None
         if has_x:
             matrices["X"] = opener(lambda: adata.X)
         if adata.raw is not None:

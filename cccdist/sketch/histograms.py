@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from cccdist.arrays import Array
@@ -87,8 +88,9 @@ def sketch_atlas(atlas: Atlas, labels: Labels, genes: Sequence[str], gene_of_col
         "count": ("entry", counts),
     }
     return xr.Dataset(
-        variables,
-        coords={"group": np.array(labels.names, object), "gene": np.array(genes, object)},
+        # Without `fastpath`, xarray imports dask.array to see whether these are Dask arrays: 0.3 s.
+        {name: xr.Variable(*variable, fastpath=True) for name, variable in variables.items()},
+        coords={"group": pd.Index(labels.names, object), "gene": pd.Index(genes, object)},
         attrs={"bins_per_unit": kernels.BINS_PER_UNIT, "sum_units": kernels.SUM_UNITS},
     )
 

@@ -16,14 +16,16 @@ from cccdist.scores.kernels.distribution import (
     START,
     STEP,
     add_convolution,
+    grid_of,
     joint_tail,
-    knot_of,
+    knot,
     new_lattice,
     new_smooth,
     null_at,
     pack,
     set_moments,
     survival,
+    survival_on,
 )
 
 _NO_ZEROS = 1 - 1e-10
@@ -31,7 +33,12 @@ _NO_ZEROS = 1 - 1e-10
 
 @kernel
 def _top(null: Array) -> float:
-    return knot_of(null, len(null) - HEADER - 2)
+    return knot(grid_of(null), len(null) - HEADER - 2.0)
+
+
+@kernel
+def _bulk_end(null: Array) -> float:
+    return null[START] + BULK_CELLS * null[STEP]
 
 
 @kernel
@@ -40,10 +47,11 @@ def _minimum(a: Array, b: Array) -> Array:
     if a[IS_LATTICE]:
         null = new_lattice(start, a[STEP], round((top - start) / a[STEP]) + 1)
     else:
-        null = new_smooth(start, min(knot_of(a, BULK_CELLS), knot_of(b, BULK_CELLS)), top)
+        null = new_smooth(start, min(_bulk_end(a), _bulk_end(b)), top)
+    grid, grid_a, grid_b = grid_of(null), grid_of(a), grid_of(b)
     for at in range(len(null) - HEADER - 1):
-        x = knot_of(null, at)
-        null[HEADER + at] = survival(a, x) * survival(b, x)
+        x = knot(grid, float(at))
+        null[HEADER + at] = survival_on(grid_a, a, x) * survival_on(grid_b, b, x)
     set_moments(null)
     return null
 
@@ -82,13 +90,13 @@ def _smooth_average(a: Array, n_in_a: int, b: Array) -> Array:
     mean = weight_a * a[MEAN] + weight_b * b[MEAN]
     sd = math.hypot(weight_a * a[SD], weight_b * b[SD])
     below = math.hypot(weight_a * (a[MEAN] - a[START]), weight_b * (b[MEAN] - b[START]))
-    above = math.hypot(weight_a * (knot_of(a, BULK_CELLS) - a[MEAN]), weight_b * (knot_of(b, BULK_CELLS) - b[MEAN]))
+    above = math.hypot(weight_a * (_bulk_end(a) - a[MEAN]), weight_b * (_bulk_end(b) - b[MEAN]))
     null = new_smooth(max(mean - max(below, 5 * sd), 0.0), mean + above, weight_a * _top(a) + weight_b * _top(b))
     null[MEAN], null[SD] = mean, sd
     zero_a, zero_b = max(1 - a[HEADER], 0.0), max(1 - b[HEADER], 0.0)
     null[HEADER] = a[HEADER] + zero_a * b[HEADER]
     for at in range(1, CELLS):
-        x = knot_of(null, at)
+        x = knot(grid_of(null), float(at))
         tail = joint_tail(a, b, weight_a, x) + zero_b * survival(a, x / weight_a) + zero_a * survival(b, x / weight_b)
         if tail == 0:
             break

@@ -8,6 +8,7 @@ between knots, which are evenly spaced over the bulk and ever wider apart in the
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,8 @@ def new_smooth(start: float, bulk_end: float, top: float) -> Array:
     null = np.zeros(HEADER + CELLS + 1)
     step = max(min((bulk_end - start) / BULK_CELLS, (top - start) / (CELLS - 1)), 1e-12)
     growth = max((top - start) / step - (CELLS - 1), 0.0) / (CELLS - 1 - BULK_CELLS) ** 2
+    if growth < 1e-6:  # Too little to invert without losing digits, so the even cells take it up.
+        step, growth = max((top - start) / (CELLS - 1), 1e-12), 0.0
     null[SIZE], null[START], null[STEP], null[GROWTH] = len(null), start, step, growth
     return null
 
@@ -61,57 +64,79 @@ def pack(nulls: list[Array]) -> Array:
     return packed
 
 
+class Grid(NamedTuple):
+    """A null's knots, as scalars that stay in registers and spare the inner loops their divisions."""
+
+    start: float
+    step: float
+    growth: float
+    per_step: float
+    per_growth: float
+    n_cells: float
+    is_lattice: bool
+
+
 @kernel
-def knot(start: float, step: float, growth: float, index: float) -> float:
+def grid_of(null: Array) -> Grid:
+    growth = null[GROWTH]
+    return Grid(
+        null[START],
+        null[STEP],
+        growth,
+        1 / null[STEP],
+        0.5 / growth,
+        float(len(null) - HEADER - 1),
+        null[IS_LATTICE] > 0,
+    )
+
+
+@kernel
+def knot(grid: Grid, index: float) -> float:
     beyond = max(index - BULK_CELLS, 0.0)
-    return start + step * (index + growth * beyond * beyond)
+    return grid.start + grid.step * (index + grid.growth * beyond * beyond)
 
 
 @kernel
-def knot_of(null: Array, index: float) -> float:
-    return knot(null[START], null[STEP], null[GROWTH], index)
-
-
-@kernel
-def centre_of(null: Array, cell: int) -> float:
+def centre(grid: Grid, cell: int) -> float:
     """Where the mass `null[HEADER + cell] - null[HEADER + cell + 1]` lies."""
-    return knot_of(null, cell + 0.5 * (1 - null[IS_LATTICE]))
+    return grid.start + grid.step * cell if grid.is_lattice else knot(grid, cell + 0.5)
 
 
 @kernel
-def index_of(null: Array, x: float) -> float:
-    """The inverse of `knot_of`."""
-    index = (x - null[START]) / null[STEP]
-    if index > BULK_CELLS and null[GROWTH] > 0:
-        beyond = index - BULK_CELLS
-        return BULK_CELLS + 2 * beyond / (1 + math.sqrt(1 + 4 * null[GROWTH] * beyond))
+def index_of(grid: Grid, x: float) -> float:
+    """The inverse of `knot`."""
+    index = (x - grid.start) * grid.per_step
+    if index > BULK_CELLS and grid.growth > 0:
+        return BULK_CELLS + (math.sqrt(1 + 4 * grid.growth * (index - BULK_CELLS)) - 1) * grid.per_growth
     return index
 
 
 @kernel
-def survival(null: Array, x: float) -> float:
+def survival_on(grid: Grid, null: Array, x: float) -> float:
     """P(X >= x and X > 0)."""
-    index = index_of(null, x)
-    if null[IS_LATTICE]:
-        index = np.ceil(index - _TIE)
-    if index <= 0:
-        return null[HEADER]
-    if index >= len(null) - HEADER - 1:
-        return 0.0
-    cell = np.uint32(index)
+    if grid.is_lattice:
+        index = min(max((x - grid.start) * grid.per_step + (1 - _TIE), 0.0), grid.n_cells)
+        return null[np.uint32(HEADER + np.int32(index))]
+    index = min(max(index_of(grid, x), 0.0), grid.n_cells)
+    cell = np.int32(min(index, grid.n_cells - 1))
     share = index - cell
-    return null[np.uint32(HEADER) + cell] * (1 - share) + null[np.uint32(HEADER + 1) + cell] * share
+    return null[np.uint32(HEADER + cell)] * (1 - share) + null[np.uint32(HEADER + 1 + cell)] * share
+
+
+@kernel
+def survival(null: Array, x: float) -> float:
+    return survival_on(grid_of(null), null, x)
 
 
 @kernel
 def set_moments(null: Array) -> None:
     """Fill in MEAN and SD from the masses."""
-    mean = 0.0
+    grid, mean = grid_of(null), 0.0
     for cell in range(len(null) - HEADER - 1):
-        mean += (null[HEADER + cell] - null[HEADER + cell + 1]) * centre_of(null, cell)
+        mean += (null[HEADER + cell] - null[HEADER + cell + 1]) * centre(grid, cell)
     variance = max(1 - null[HEADER], 0.0) * mean * mean
     for cell in range(len(null) - HEADER - 1):
-        variance += (null[HEADER + cell] - null[HEADER + cell + 1]) * (centre_of(null, cell) - mean) ** 2
+        variance += (null[HEADER + cell] - null[HEADER + cell + 1]) * (centre(grid, cell) - mean) ** 2
     null[MEAN], null[SD] = mean, math.sqrt(max(variance, 0.0))
 
 
@@ -132,17 +157,21 @@ def joint_tail(a: Array, b: Array, weight_a: float, threshold: float) -> float:
         swap = a[STEP] * weight_a > b[STEP] * (1 - weight_a)
     if swap:
         a, b, weight_a = b, a, 1 - weight_a
-    over_weight_b = 1 / (1 - weight_a)
-    tail = 0.0
-    for cell in range(len(a) - HEADER - 1):
-        rest = a[HEADER + cell]
-        mass = rest - a[HEADER + cell + 1]
-        if mass > 0:
-            value = centre_of(a, cell)
-            needed = threshold / value if is_product else (threshold - weight_a * value) * over_weight_b
-            if needed <= b[START] or rest * b[HEADER] < NEGLIGIBLE * tail:
-                return tail + rest * survival(b, needed)
-            tail += mass * survival(b, needed)
+    grid_a, grid_b, over_weight_b = grid_of(a), grid_of(b), 1 / (1 - weight_a)
+    top_b = knot(grid_b, grid_b.n_cells)
+    # Below this value of A, not even the largest B reaches the threshold.
+    too_low = threshold / top_b if is_product else (threshold - (1 - weight_a) * top_b) / weight_a
+    first = int(min(max(index_of(grid_a, too_low) - 1, 0.0), grid_a.n_cells))
+    survivals = a[HEADER + first :]
+    tail, enough = 0.0, b[HEADER] / NEGLIGIBLE
+    for cell in range(len(survivals) - 1):
+        rest = survivals[cell]
+        value = centre(grid_a, first + cell)
+        needed = threshold / value if is_product else (threshold - weight_a * value) * over_weight_b
+        reached = survival_on(grid_b, b, needed)
+        if needed <= grid_b.start or rest * enough < tail:
+            return tail + rest * reached
+        tail += (rest - survivals[np.uint32(cell + 1)]) * reached
     return tail
 
 

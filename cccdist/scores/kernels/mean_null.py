@@ -18,8 +18,9 @@ from cccdist.scores.kernels.distribution import (
     MEAN,
     SD,
     add_convolution,
+    grid_of,
     index_of,
-    knot_of,
+    knot,
     log_choose,
     new_smooth,
     pack,
@@ -101,22 +102,19 @@ def _tabulate_sums(masses: Array, tables: Array) -> None:
 
 @kernel
 def _interpolate(table: Array, place: float) -> float:
-    if place <= 0:
-        return 1.0
-    if place >= len(table) - 1:
-        return 0.0
-    below = np.uint32(place)
-    return table[below] * (below + 1 - place) + table[below + np.uint32(1)] * (place - below)
+    place = min(max(place, 0.0), len(table) - 1.5)
+    below = np.int32(place)
+    return table[np.uint32(below)] * (below + 1 - place) + table[np.uint32(below + 1)] * (place - below)
 
 
 @kernel
-def _as_normal(x: float, skew: float) -> float:
+def _as_normal(x: float, skew: float, three_over_skew: float) -> float:
     """The normal score with the tail that the standardised value x has under the given skew."""
-    if skew < 0:  # Inverting the power law would bound the upper tail, and give p = 0 beyond the bound.
-        x = max(x, 3 / skew)
-        return x - skew * (x * x - 1) / 6
-    root = 1 + skew * (skew + 6 * x) / 9
-    return (skew + 6 * x) / (3 + 3 * math.sqrt(root)) if root > 0 else -math.inf
+    if skew < 1e-6:  # Inverting the power law would bound the upper tail, and give p = 0 beyond the bound.
+        x = max(x, -abs(three_over_skew))
+        return x - skew * (x * x - 1) * (1 / 6)
+    root = 1 + skew * (skew + 6 * x) * (1 / 9)
+    return (math.sqrt(root) - 1) * three_over_skew if root > 0 else -math.inf
 
 
 @kernel
@@ -163,22 +161,23 @@ def _add_term(
     # The tables draw with replacement, so they are narrowed to the true standard deviation.
     table_sd = math.sqrt(fewer * statistics[TABLE_VARIANCE] + 1 / 12)
     table_centre = fewer * (statistics[AVERAGE] - statistics[LOWEST]) / statistics[RANGE] * _VALUE_STEPS + 0.5
-    certain = centre - sd * (5 + 4 * max(-skew, 0.0)) if fewer else largest
-    first = int(min(max(index_of(null, certain / n) + 1, 0), CELLS)) if draws else 0
+    certain = centre - sd * (4 + 4 * max(-skew, 0.0)) if fewer else largest
+    grid, per_sd, three_over_skew = grid_of(null), 1 / sd, 3 / skew
+    first = int(min(max(index_of(grid, certain / n) + 1, 0), CELLS))
     for at in range(first, CELLS):
-        total = n * knot_of(null, at)
+        total = n * knot(grid, float(at))
         if total > largest or fewer == 0:
             break
-        x = (total - centre) / sd
+        x = (total - centre) * per_sd
         if fewer > EXACT_DRAWS:
-            tail = _interpolate(NORMAL_TAIL, (_as_normal(x, skew) - _Z_LOWEST) * _Z_STEPS)
+            tail = _interpolate(NORMAL_TAIL, (_as_normal(x, skew, three_over_skew) - _Z_LOWEST) * _Z_STEPS)
         elif fewer == draws:
             tail = _interpolate(table, table_centre + x * table_sd)
         else:
             tail = 1 - _interpolate(table, table_centre - x * table_sd)
         term = weight * max(tail, least)
-        null[HEADER + at] += term
-        if term < 1e-7 * null[HEADER + at]:
+        null[np.uint32(HEADER + at)] += term
+        if term < 1e-5 * null[np.uint32(HEADER + at)]:
             break
     return first
 
@@ -190,10 +189,10 @@ def _mixture_terms(pool: int, n: int, statistics: Array) -> Array:
     fewest, most = max(0, n + count - pool), min(n, count)
     mode = int((n + 1.0) * (count + 1) / (pool + 2))
     sd = math.sqrt(n * (count / pool) * (1 - count / pool) * (pool - n) / max(pool - 1, 1))
-    # Terms may lie as far apart as each is wide without leaving steps in their sum.
+    # Terms this far apart, against their own width, leave ripples of less than 0.1% in their sum.
     term_sd = _sum_moments(count, mode, statistics[VARIANCE], 0.0)[0] / statistics[AVERAGE]
-    stride = max(1, int(min(max(term_sd, sd / 16), sd / 4)))
-    first = mode - min(mode - fewest, int(7 * sd + 10)) // stride * stride
+    stride = max(1, int(min(max(1.6 * term_sd, sd / 16), sd / 2.5)))
+    first = mode - min(mode - fewest, int(6 * sd + 6)) // stride * stride
     terms = np.empty((min((most - first) // stride + 1, int(100 * sd + 400) // stride), 3))
     all_ways = log_choose(pool, n)
     total = 0.0

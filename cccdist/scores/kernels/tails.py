@@ -11,7 +11,8 @@ from cccdist.scores.kernels.distribution import (
     MEAN,
     SD,
     SMALLEST_P,
-    centre_of,
+    centre,
+    grid_of,
     joint_tail,
     null_at,
     survival,
@@ -46,7 +47,7 @@ def _point(null: Array, cell: int) -> tuple[float, float]:
     """Value and mass of a cell; cell -1 is the zero."""
     if cell < 0:
         return 0.0, max(1 - null[HEADER], 0.0)
-    return centre_of(null, cell), null[HEADER + cell] - null[HEADER + cell + 1]
+    return centre(grid_of(null), cell), null[HEADER + cell] - null[HEADER + cell + 1]
 
 
 @kernel

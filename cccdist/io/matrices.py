@@ -21,7 +21,7 @@ _MOST_DENSE_ENTRIES = 1 << 28
 class Block(NamedTuple):
     """Consecutive rows as CSR arrays, valid until the next block is read.
 
-    `indptr` is int64 and starts at 0; `indices` is uint16 or uint32; `data` is uint16 or float32.
+    `indptr` is int64 and starts at 0; `indices` is uint32; `data` is uint16 or float32.
     """
 
     rows: slice
@@ -32,8 +32,7 @@ class Block(NamedTuple):
     @classmethod
     def of(cls, rows: slice, indptr: Array, indices: Array, data: Array) -> "Block":
         # Few types keep the kernels quick to compile, and make float64 and float32 inputs agree.
-        if indices.dtype != np.uint16:
-            indices = indices.astype(np.int32, copy=False).view(np.uint32)
+        indices = indices.astype(np.int32, copy=False).view(np.uint32)
         if data.dtype != np.uint16:
             data = data.astype(np.float32, copy=False)
         return cls(rows, indptr.astype(np.int64) - int(indptr[0]), indices, np.ascontiguousarray(data))
@@ -42,7 +41,7 @@ class Block(NamedTuple):
         from scipy.sparse import csr_array
 
         indptr = self.indptr.astype(np.int32 if self.indptr[-1] < 2**31 else np.int64)
-        arrays = self.data, self.indices.astype(np.int32), indptr
+        arrays = self.data, self.indices.view(np.int32), indptr
         return csr_array(arrays, shape=(len(indptr) - 1, n_columns))
 
 

@@ -72,7 +72,10 @@ def open_sources(data: Data, layer: str | None) -> list[Source]:
     items = list(data) if isinstance(data, list | tuple) else [data]
     if not items:
         raise InputError("no input was given. Pass an .h5ad file, a Zarr store or an AnnData.")
-    sources = [open_source(item, layer) for item in items]
+    sources = [
+        open_source(item, layer, f"AnnData {number}" if items[1:] else "the AnnData")
+        for number, item in enumerate(items, 1)
+    ]
     paths = pd.Series([source.path for source in sources]).dropna()
     if paths.duplicated().any():
         raise InputError(f"{paths[paths.duplicated()].iloc[0]} is given twice, so its cells would count twice.")
@@ -83,12 +86,12 @@ def open_sources(data: Data, layer: str | None) -> list[Source]:
     return sources
 
 
-def open_source(item: Any, layer: str | None) -> Source:
+def open_source(item: Any, layer: str | None, name: str) -> Source:
     if isinstance(item, str | os.PathLike):
         path = Path(item).expanduser().absolute()
         name, contents = os.fspath(item), _stored_contents(path)
     elif hasattr(item, "obs") and hasattr(item, "layers"):
-        path, name, contents = None, "the AnnData", _anndata_contents(item)
+        path, contents = None, _anndata_contents(item)
     else:
         raise InputError(f"cannot read a {type(item).__name__}. Pass an .h5ad file, a Zarr store or an AnnData.")
 

@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from isal import isal_zlib
 
 from cccdist.arrays import Array
 from cccdist.errors import InputError
+
+_InflateError: Any = isal_zlib.error
 
 ATLAS_ATTRIBUTE = "cccdist"
 ATLAS_FORMAT = 1
@@ -38,7 +41,7 @@ def open_store(path: Path) -> Iterator[Any]:
                 yield file
     except InputError:
         raise
-    except (OSError, KeyError, RuntimeError, ValueError, isal_zlib.error) as error:
+    except (OSError, KeyError, RuntimeError, ValueError, _InflateError) as error:
         raise damaged(path, str(error)) from error
 
 
@@ -100,6 +103,7 @@ class ForwardReader:
         self._buffer = np.empty(0, array.dtype.newbyteorder("="))
         self._start = self._stop = 0
         (self.chunk,) = chunk_shape(array)
+        self._decode = _chunk_decoder(array)
 
     def read(self, start: int, stop: int) -> Array:
         """`array[start:stop]`, valid until the next call."""
@@ -113,31 +117,68 @@ class ForwardReader:
             if size > len(self._buffer):
                 self._buffer = np.empty(size + size // 8, self._buffer.dtype)
             self._buffer[: len(kept)] = kept
-            _read_into(self._array, self._start + len(kept), self._buffer[len(kept) : size])
+            self._read_into(self._start + len(kept), self._buffer[len(kept) : size])
         return self._buffer[start - self._start : stop - self._start]
 
-
-def _read_into(array: Any, start: int, out: Array) -> None:
-    wanted = slice(start, start + len(out))
-    if _is_zarr(array):
-        from zarr.buffer.cpu import NDBuffer
-
-        array.get_basic_selection(wanted, out=NDBuffer.from_numpy_array(out))
-    elif array.compression == "gzip" and not array.fletcher32 and array.scaleoffset is None:
-        (chunk,) = array.chunks
-        for at in range(0, len(out), chunk):
-            out[at : at + chunk] = _inflate_chunk(array, start + at)[: len(out) - at]
-    else:
-        array.read_direct(out, wanted)
+    def _read_into(self, start: int, out: Array) -> None:
+        done = 0
+        if self._decode and self._array.dtype.isnative:
+            while done + self.chunk <= len(out) and self._decode(start + done, out[done : done + self.chunk]):
+                done += self.chunk
+        if done < len(out):
+            rest = slice(start + done, start + len(out))
+            if _is_zarr(self._array):
+                out[done:] = self._array[rest]
+            else:
+                self._array.read_direct(out[done:], rest)
 
 
-def _inflate_chunk(dataset: Any, start: int) -> Array:
-    # h5py would inflate under its global lock, one thread at a time, and with a slower zlib.
+def _chunk_decoder(array: Any) -> Callable[[int, Array], bool] | None:
+    """A function that decodes the chunk at a position straight into a buffer, or declines with False.
+
+    h5py inflates under one lock and Zarr copies chunks on one thread, so neither keeps two cores busy.
+    The codecs that atlases are published in go around both; the libraries read everything else.
+    """
+    if not _is_zarr(array):
+        is_gzip = getattr(array, "compression", None) == "gzip"
+        is_plain = is_gzip and not array.fletcher32 and array.scaleoffset is None
+        return partial(_inflate, array, array.shuffle) if is_plain else None
+    if array.filters or array.shards:
+        return None
+    names = [getattr(codec, "codec_id", None) or codec.to_dict()["name"] for codec in array.compressors]
+    is_big_endian = array.serializer is not None and "big" in str(array.serializer.to_dict())
+    if names[:1] not in (["blosc"], ["zstd"]) or names[1:] not in ([], ["crc32c"]) or is_big_endian:
+        return None
+    from numcodecs import get_codec
+
+    return partial(_decode_zarr, array, get_codec({"id": names[0]}), "crc32c" in names)
+
+
+def _decode_zarr(array: Any, codec: Any, has_checksum: bool, start: int, out: Array) -> bool:
+    from google_crc32c import value as crc32c
+
+    path = Path(array.store.root, array.path, array.metadata.encode_chunk_key((start // len(out),)))
+    if not path.exists():
+        return False
+    encoded = path.read_bytes()
+    if has_checksum:
+        encoded, checksum = encoded[:-4], int.from_bytes(encoded[-4:], "little")
+        if crc32c(encoded) != checksum:
+            raise ValueError(f"a chunk of {array.path} fails its checksum")
+    # Blosc's header gives its length, which the decoder trusts.
+    if codec.codec_id == "blosc" and (len(encoded) < 16 or int.from_bytes(encoded[12:16], "little") != len(encoded)):
+        raise ValueError(f"a chunk of {array.path} is cut short")
+    codec.decode(encoded, out)
+    return True
+
+
+def _inflate(dataset: Any, is_shuffled: bool, start: int, out: Array) -> bool:
     skipped_filters, compressed = dataset.id.read_direct_chunk((start,))
     if skipped_filters:
-        return dataset[start : start + dataset.chunks[0]]
-    size = dataset.dtype.itemsize
-    raw = np.frombuffer(isal_zlib.decompress(compressed, bufsize=size * dataset.chunks[0]), np.uint8)
-    if dataset.shuffle:
-        raw = np.stack(list(raw.reshape(size, -1)), axis=1).ravel()
-    return raw.view(dataset.dtype)
+        return False
+    inflated = np.frombuffer(isal_zlib.decompress(compressed, bufsize=out.nbytes), np.uint8)
+    if is_shuffled:
+        np.stack(list(inflated.reshape(out.itemsize, -1)), axis=1, out=out.view(np.uint8).reshape(-1, out.itemsize))
+    else:
+        out.view(np.uint8)[:] = inflated
+    return True

@@ -43,7 +43,9 @@ def strip_columns(matrix: CscMatrix) -> list[slice]:
 def write_strip(matrix: CscMatrix, columns: slice, folder: Path) -> Strip:
     from scipy.sparse import vstack
 
-    parts = [block.to_scipy(matrix.shape[0]).astype(np.float32) for block in matrix.transposed.blocks(columns)]
+    parts = [
+        block.to_scipy(matrix.shape[0]).astype(np.float32, copy=True) for block in matrix.transposed.blocks(columns)
+    ]
     strip = vstack(parts, format="csr").T.tocsr()
     path = folder / f"{columns.start}.strip"
     with path.open("wb") as file:

@@ -75,7 +75,8 @@ def _whole(frame: Frame) -> pd.DataFrame:
 
 def _origins(sources: Sequence[Source], kept: list[Array], genes: JoinedGenes) -> tuple[pd.Series, pd.DataFrame]:
     """Which original input each cell is from, and which of the joined genes each input measured."""
-    codes, measured = [], []
+    codes: list[Array] = []
+    measured: list[Array] = []
     for source, flags, new_columns in zip(sources, kept, genes.new_columns, strict=True):
         origins, measured_columns = source.coverage()
         codes.append(origins[flags].astype(np.int32) + len(measured))

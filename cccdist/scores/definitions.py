@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Summary(NamedTuple):
     def name(self) -> str:
         return {-1: "mean", Fraction(1, 2): "median"}.get(self.quantile) or f"q{float(100 * self.quantile):g}"
 
-    def rank_from_top(self, n: Array) -> Array:
+    def rank_from_top(self, n: Any) -> Any:
         """Order statistic floor(q (n - 1)) + 1 of n, counted from the largest. Integers keep the floor exact."""
         return n - self.quantile.numerator * (n - 1) // self.quantile.denominator
 

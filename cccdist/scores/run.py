@@ -164,7 +164,7 @@ def _selection_columns(types: list[str], database: Database, selection: Selectio
     null = -1
     rows = [(*pair, at) for pair, own in selection.by_type_pair.items() if selection.type_pairs[pair] for at in own]
     if not rows and not selection.type_pairs.all():
-        rows += [(*pair, null) for pair in np.argwhere(selection.type_pairs)]
+        rows += [(source, target, null) for source, target in np.argwhere(selection.type_pairs)]
     if not selection.by_type_pair and not selection.interactions.all():
         rows += [(null, null, at) for at in np.flatnonzero(selection.interactions)]
     sources, targets, interactions = np.array(rows, int).reshape(-1, 3).T

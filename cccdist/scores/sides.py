@@ -1,7 +1,7 @@
 """The sides of interactions (single genes and complexes), and their nulls in one cell type."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,7 +53,7 @@ class Sides:
     def receptors(self) -> Array:
         return self.parts[:, RECEPTOR]
 
-    def minimum(self, by_gene: Array) -> Array:
+    def minimum(self, by_gene: Any) -> Array:
         """[..., gene] to [..., side]. For flags, whether all subunits have it."""
         padded = np.where(self.subunits == NOTHING, self.subunits[:, :1], self.subunits)
         return by_gene[..., padded.T].min(axis=-2)
@@ -62,7 +62,7 @@ class Sides:
         present = self.subunits.T != NOTHING
         return (by_gene[..., self.subunits.T] * present).sum(axis=-2) / present.sum(axis=0)
 
-    def genes_of(self, sides: Array) -> Array:
+    def genes_of(self, sides: Any) -> Array:
         genes = np.unique(self.subunits[sides])
         return genes[genes != NOTHING]
 
@@ -87,7 +87,8 @@ def type_nulls(
     needed[:, :, pieces[pieces != NOTHING]] = True
 
     asked = {(MEAN, 0), *((score.summary, score.rule) for score in scores.scores)}
-    offsets, packs = np.full(observed.shape, NOTHING), []
+    offsets = np.full(observed.shape, NOTHING)
+    packs: list[Array] = []
     for at, summary in enumerate(expression.summaries):
         rules = [rule for rule in (0, 1) if (summary, rule) in asked]
         genes = sides.genes_of(needed[at, rules].any(axis=0))

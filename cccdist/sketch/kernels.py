@@ -23,10 +23,10 @@ def row_totals(indptr: Array, data: Array) -> tuple[Array, Array]:
     whole = np.empty(n_rows, np.bool_)
     for row in range(n_rows):
         values = data[indptr[row] : indptr[row + 1]]
-        total, fractions = 0.0, np.float32(0)
+        total, fractions = np.float64(0), np.float32(0)
         for at in range(len(values)):
             value = np.float32(values[at])
-            total += value
+            total += np.float64(value)
             fractions += value - np.floor(value)
         totals[row], whole[row] = total, fractions == 0
     return totals, whole
@@ -88,7 +88,7 @@ def bin_values(
                 if count == 0 or logs[count] == 0:
                     logs[count] = math.log1p(value * scale)
                 value = logs[count]
-            value = np.float32(value)  # As a file of logs would hold it.
+            value = np.float64(np.float32(value))  # As a file of logs would hold it.
             sums[group, gene] += max(1, int(value * SUM_UNITS + 0.5))
             bin_number = max(1, int(value * BINS_PER_UNIT + 0.5))
             keys[n_keys] = (group * n_genes + gene) << BIN_BITS | bin_number

@@ -66,15 +66,16 @@ def pairs_table(*pairs):
     return pd.DataFrame(pairs, columns=["ligand", "receptor"])
 
 
-def write_zarr(atlas, path, zarr_format=3, chunks=None):
+def write_zarr(atlas, path, zarr_format=3, chunks=None, shards=None):
     """As anndata writes it; `chunks` rewrites X with that chunk shape."""
     import zarr
 
-    with anndata.settings.override(zarr_write_format=zarr_format, auto_shard_zarr_v3=False):
-        atlas.copy().write_zarr(path)
-        if chunks:
-            group = zarr.open_group(path, mode="r+", use_consolidated=False)
-            anndata.io.write_elem(group, "X", atlas.X, dataset_kwargs={"chunks": chunks})
+    atlas = atlas.copy()
+    atlas.strings_to_categoricals()
+    group = zarr.open_group(path, mode="w", zarr_format=zarr_format)
+    anndata.io.write_elem(group, "/", atlas)
+    if chunks:
+        anndata.io.write_elem(group, "X", atlas.X, dataset_kwargs={"chunks": chunks, "shards": shards})
     return path
 
 

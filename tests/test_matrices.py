@@ -43,6 +43,9 @@ CONTAINERS = {
     "backed": lambda atlas, folder: anndata.read_h5ad(write_h5ad(atlas, folder / "a.h5ad"), backed="r"),
     "zarr2": lambda atlas, folder: write_zarr(atlas, folder / "a.zarr", 2),
     "zarr3": lambda atlas, folder: write_zarr(atlas, folder / "a.zarr", 3),
+    "sharded": lambda atlas, folder: write_zarr(
+        atlas, folder / "a.zarr", 3, *[((300,), (3_000,)), ((20, 100), (100, 700))][not sparse.issparse(atlas.X)]
+    ),
 }
 
 
@@ -186,7 +189,9 @@ def test_a_lost_chunk_of_labels_is_told_from_an_empty_one(atlas, clean, tmp_path
     def store_of(data, name):
         store = write_zarr(data, tmp_path / name)
         obs = zarr.open_group(store / "obs", mode="r+", use_consolidated=False)
-        anndata.io.write_elem(obs, "cell_type", data.obs["cell_type"].array, dataset_kwargs={"chunks": (25,)})
+        anndata.io.write_elem(
+            obs, "cell_type", data.obs["cell_type"].array, dataset_kwargs={"chunks": (25,), "shards": None}
+        )
         return store
 
     in_order = store_of(atlas[np.argsort(atlas.obs["cell_type"].to_numpy(str))].copy(), "sorted.zarr")

@@ -67,6 +67,8 @@ def test_microenvironments(atlas, clean, tmp_path):
     path.write_text("cell_type\tmicroenvironment\nType 1\tA\nType 2\tA\nType 2\tB\nType 3\tB\n")
     expected = clean[~(clean["source"] + clean["target"]).isin(["Type 1Type 3", "Type 3Type 1"])]
     assert_identical(without_q(run(atlas, microenvs=path).interactions), without_q(expected))
+    where = "cell_type != 'Type 1'"
+    assert_identical(run(atlas, microenvs=path, where=where), run(atlas, where=where).interactions)
     with pytest.raises(InputError, match="no pair of cell types is left"):
         run(atlas, microenvs=path, pairs=[("Type 1", "Type 3")])
 

@@ -24,6 +24,8 @@ class Labels:
     codes: list[Array]
     """For each source, each cell's position in `names`, or LEFT_OUT."""
     sizes: Array
+    dropped: list[str]
+    """Labels that `--where` left without cells."""
     n_unlabelled: int
     n_not_matching: int
     n_not_primary: int
@@ -63,6 +65,7 @@ def read_labels(sources: Sequence[Source], column: str, where: str | None = None
         names=[texts[at] for at in used],
         codes=per_source,
         sizes=sizes[used],
+        dropped=[texts[at] for at in np.flatnonzero(sizes == 0)],
         n_unlabelled=n_unlabelled,
         n_not_matching=int(np.count_nonzero(~matching)),
         n_not_primary=_count_not_primary(sources, per_source),

@@ -86,7 +86,7 @@ def run(
             rules.require_types(labels, cell_type)
             database = load_database(db, atlas.gene_names_by_input)
             _require_a_whole_pair(database, database.found_in(atlas.gene_names))
-            selection = select(labels.names, database, pairs, microenvs)
+            selection = select(labels, database, pairs, microenvs)
             genes = database.genes
             require_scan_memory(atlas, len(labels.names), len(genes))
             sketch = sketch_atlas(atlas, labels, genes, atlas.gene_positions(genes, database.gene_of_id))

@@ -11,6 +11,7 @@ import pandas as pd
 from cccdist.arrays import Array
 from cccdist.errors import InputError, listing, suggestion
 from cccdist.io.databases import PAIR_HEADINGS, Database, subunits
+from cccdist.io.labels import MOST_LABELS, Labels
 from cccdist.io.tables import Table, name_of, read_table
 
 Pairs: TypeAlias = Table | Sequence[tuple[str, str]]
@@ -43,11 +44,15 @@ class Selection:
         return asked
 
 
-def select(types: list[str], database: Database, pairs: Pairs | None, microenvs: Table | None) -> Selection:
+def select(labels: Labels, database: Database, pairs: Pairs | None, microenvs: Table | None) -> Selection:
+    # A file made for the whole atlas may name types that `--where` has dropped.
+    types, n_kept = labels.names + labels.dropped[:MOST_LABELS], len(labels.names)
     everything = np.ones((len(types), len(types)), bool), np.ones(len(database.interactions), bool)
     selection = Selection(*everything, {}) if pairs is None else _read_pairs(pairs, types, database)
     if microenvs is not None:
         selection.type_pairs[~_read_microenvironments(microenvs, types)] = False
+    own = {pair: each for pair, each in selection.by_type_pair.items() if max(pair) < n_kept}
+    selection = Selection(selection.type_pairs[:n_kept, :n_kept], selection.interactions, own)
     if not selection.type_pairs.any():
         raise InputError("no pair of cell types is left to report after --pairs and --microenvs.")
     return selection

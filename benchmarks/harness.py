@@ -97,6 +97,12 @@ class Bench:
         return self.work / "cellphonedb"
 
 
+def step_times(*step: object, repeats: int = 3) -> tuple[float, float]:
+    """CPU and wall seconds of a step of scan_floor.py."""
+    cpu, wall = measure(sys.executable, HERE / "scan_floor.py", *step, repeats=repeats).output.split()
+    return float(cpu), float(wall)
+
+
 def compare(title: str, ours: Cost, peer_name: str, peer: Cost) -> None:
     print(f"{title}\n  cccdist: {ours}\n  {peer_name}: {peer}")
     print(f"  ratio: {peer.cpu / ours.cpu:.0f}x CPU, {peer.wall / ours.wall:.0f}x wall", flush=True)

@@ -3,7 +3,7 @@
 import sys
 from tempfile import TemporaryDirectory
 
-from harness import CCCDIST, HERE, PEERS, Bench, compare, measure
+from harness import CCCDIST, PEERS, Bench, compare, measure, step_times
 
 FASTCCC, LIANA = PEERS
 WRITE_PAIRS = """
@@ -40,11 +40,7 @@ def main() -> None:
         store = bench.workload("C1M.zarr")
         bench.cccdist(*run, store, repeats=1)  # Compiles the kernels for the store's types.
         print(f"C1M, 16 scores: {bench.cccdist(*run, store, repeats=3)}")
-        steps = ("read", store), ("scan", bench.db, store)
-        floor, scan = (
-            [float(word) for word in measure(sys.executable, HERE / "scan_floor.py", *step, repeats=3).output.split()]
-            for step in steps
-        )
+        floor, scan = step_times("read", store), step_times("scan", bench.db, store)
         for clock, unit in enumerate(["CPU s", "s wall"]):
             print(f"  scan {scan[clock]:.1f}, read {floor[clock]:.1f} {unit}: {scan[clock] / floor[clock]:.1f}x")
 

@@ -1,11 +1,12 @@
 """Permutation-free cell-cell communication for single-cell atlases of any size."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cccdist.errors import DataWarning, InputError
+from cccdist.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from cccdist import reference
     from cccdist.io.results import Result, load
     from cccdist.prepare.ingest import ingest
     from cccdist.prepare.inspect import inspect
@@ -26,28 +27,26 @@ __all__ = [
     "inspect",
     "load",
     "markers",
+    "reference",
     "run",
     "simulate",
 ]
 
-# Imported on first use, so that `cccdist --help` does not wait for numba and pandas.
-_MODULE_OF = {
-    "Result": "io.results",
-    "demo": "simulation.demo",
-    "explain": "scores.explain",
-    "ingest": "prepare.ingest",
-    "inspect": "prepare.inspect",
-    "load": "io.results",
-    "markers": "scores.markers",
-    "run": "scores.run",
-    "simulate": "simulation.atlas",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'cccdist' has no attribute {name!r}")
-    return getattr(import_module(f"cccdist.{_MODULE_OF[name]}"), name)
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "Result": "io.results:Result",
+        "demo": "simulation.demo:demo",
+        "explain": "scores.explain:explain",
+        "ingest": "prepare.ingest:ingest",
+        "inspect": "prepare.inspect:inspect",
+        "load": "io.results:load",
+        "markers": "scores.markers:markers",
+        "reference": "reference",
+        "run": "scores.run:run",
+        "simulate": "simulation.atlas:simulate",
+    },
+)
 
 
 def __dir__() -> list[str]:

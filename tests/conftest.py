@@ -1,7 +1,11 @@
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
 import anndata
 import hypothesis
 import pytest
-from helpers import run, write_h5ad
+from helpers import V5_PATH, run, write_h5ad
 
 import cccdist
 
@@ -45,3 +49,16 @@ def small_blocks(monkeypatch):
         "sketch.histograms._BUFFERED_KEYS": 500,
     }.items():
         monkeypatch.setattr(f"cccdist.{name}", value)
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves the folder that it yields, on loopback, in place of GitHub."""
+    (served := tmp_path / "served").joinpath(V5_PATH).parent.mkdir(parents=True)
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("CCCDIST_MIRROR", f"http://127.0.0.1:{httpd.server_port}")
+        monkeypatch.setenv("CCCDIST_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield served
+        httpd.shutdown()

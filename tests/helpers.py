@@ -13,6 +13,8 @@ from scipy import sparse
 import cccdist
 
 KEY = ["source", "target", "interaction_id"]
+RECIPES = Path(__file__).parents[1] / "references"
+V5_PATH = "ventolab/cellphonedb-data/v5.0.0/cellphonedb.zip"
 _VALIDATION_DATA = Path(__file__).parents[2] / "shared/data"
 
 

@@ -1,4 +1,4 @@
-"""The permutation test by brute force, on dense arrays. It shares no code with the package."""
+"""The permutation test and the ranks by brute force, on dense arrays. It shares no code with the package."""
 
 import itertools
 
@@ -55,3 +55,17 @@ def permutation_table(logs, labels, genes, pairs, n_permutations, summaries=("me
                     row["z_score"] = ((a + b)[0] - (a + b)[1:].mean()) / (a + b)[1:].std()
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def rank_weights(values):
+    """[value, rank]: the published definition, with each tie spread evenly."""
+    # With 48 times the positions, the edges of whole numbers are exact.
+    ordered, positions = np.sort(values).astype(np.int64), np.arange(49) * (len(values) - 1)
+    below, above = ordered[positions // 48], ordered[-(-positions // 48)]
+    edges = 48 * below + (above - below) * (positions % 48)
+    np.testing.assert_allclose(edges / 48, np.quantile(values, np.linspace(0, 1, 49)))
+    weights = np.zeros((len(values), 50))
+    for row, value in zip(weights, values.astype(np.int64) * 48, strict=True):
+        high, low = np.sum(edges <= value), np.sum(edges < value)
+        row[min(low + 1, high) : high + 1] = 1 / max(high - low, 1)
+    return weights

@@ -3,14 +3,11 @@
 import hashlib
 import shutil
 import sys
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from helpers import run, validation_file
+from helpers import V5_PATH, run, validation_file
 
 from cccdist import InputError
 from cccdist.io import databases
@@ -50,19 +47,6 @@ def cellphonedb(tmp_path):
     return folder
 
 
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    """Serves the folder that it yields, on loopback, as the source of CellPhoneDB v5."""
-    (served := tmp_path / "served").mkdir()
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as httpd:
-        threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("CCCDIST_CELLPHONEDB_V5_URL", f"http://127.0.0.1:{httpd.server_port}/db.zip")
-        monkeypatch.setenv("CCCDIST_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield served
-        httpd.shutdown()
-
-
 def test_cellphonedb_folder_and_zips(cellphonedb, tmp_path):
     flat = shutil.make_archive(tmp_path / "flat", "zip", cellphonedb)
     nested = shutil.make_archive(tmp_path / "nested", "zip", tmp_path, "tables")
@@ -75,17 +59,17 @@ def test_cellphonedb_folder_and_zips(cellphonedb, tmp_path):
 def test_download_is_checked_and_happens_once(cellphonedb, server, monkeypatch):
     with pytest.raises(InputError, match="cannot download"):
         content("cellphonedb-v5")
-    shutil.make_archive(server / "db", "zip", cellphonedb)
+    shutil.make_archive((server / V5_PATH).with_suffix(""), "zip", cellphonedb)
     with pytest.raises(InputError, match="not the pinned one"):
         content("cellphonedb-v5")
-    monkeypatch.setattr(databases, "V5_SHA256", hashlib.sha256((server / "db.zip").read_bytes()).hexdigest())
+    monkeypatch.setattr(databases, "V5_SHA256", hashlib.sha256((server / V5_PATH).read_bytes()).hexdigest())
     assert content("cellphonedb-v5") == EXPECTED
-    (server / "db.zip").unlink()
+    (server / V5_PATH).unlink()
     assert content("cellphonedb-v5") == EXPECTED
 
 
 def test_the_pinned_hash_is_the_published_files(server):
-    shutil.copy(validation_file("databases/cellphonedb_v5.zip"), server / "db.zip")
+    shutil.copy(validation_file("databases/cellphonedb_v5.zip"), server / V5_PATH)
     assert len(content("cellphonedb-v5")) == 2_911
 
 

@@ -6,7 +6,8 @@ from typer import Argument, Exit, Option, Typer, echo
 
 import cccdist
 from cccdist.cli import options as o
-from cccdist.cli import summaries
+from cccdist.cli import reference, summaries
+from cccdist.cli.summaries import report
 
 # Without rich markup, help starts faster and brackets in users' text stay text.
 app = Typer(
@@ -16,6 +17,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(reference.app, name="reference")
 
 
 def _show_version(asked: bool) -> None:
@@ -33,11 +35,6 @@ def _before(
     pass
 
 
-def _report(text: str, quiet: bool) -> None:
-    if not quiet:
-        echo(text, err=True)
-
-
 @app.command()
 def demo(
     out: Annotated[str | None, Option(metavar="DIR", help="The result folder; by default a new cccdist-demo.")] = None,
@@ -47,13 +44,13 @@ def demo(
     quiet: o.Quiet = False,
 ) -> None:
     """Simulate an atlas with planted signals, and find them."""
-    _report(
+    report(
         "Simulating an atlas and running it. The first run compiles the kernels, which takes about 20 s.",
         quiet,
     )
     folder = out or summaries.unused_folder("cccdist-demo")
     result = cccdist.demo(out=folder, workers=workers, seed=seed, overwrite=overwrite, quiet=quiet)
-    _report(summaries.of_result(result), quiet)
+    report(summaries.of_result(result), quiet)
     echo(summaries.of_demo(result))
 
 
@@ -83,7 +80,7 @@ def ingest(
     quiet: o.Quiet = False,
 ) -> None:
     """Join inputs into one Zarr store that scans fast."""
-    _report(summaries.of_store(cccdist.ingest(**locals()), out), quiet)
+    report(summaries.of_store(cccdist.ingest(**locals()), out), quiet)
 
 
 @app.command()
@@ -119,7 +116,7 @@ def run(
     quiet: o.Quiet = False,
 ) -> None:
     """Test ligand-receptor pairs between all cell types."""
-    _report(summaries.of_result(cccdist.run(**locals())), quiet)
+    report(summaries.of_result(cccdist.run(**locals())), quiet)
 
 
 @app.command()
@@ -142,7 +139,7 @@ def markers(
     quiet: o.Quiet = False,
 ) -> None:
     """Test every single gene in every cell type."""
-    _report(summaries.of_result(cccdist.markers(**locals())), quiet)
+    report(summaries.of_result(cccdist.markers(**locals())), quiet)
 
 
 @app.command()

@@ -4,6 +4,9 @@ import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from typer import echo
+
+import cccdist
 from cccdist.errors import listing
 
 if TYPE_CHECKING:
@@ -12,27 +15,42 @@ if TYPE_CHECKING:
 _TOP_HITS = 10
 
 
+def report(text: str, quiet: bool) -> None:
+    if not quiet:
+        echo(text, err=True)
+
+
 def of_result(result: "Result") -> str:
     manifest = result.manifest
-    tests, left_out = manifest["tests"], manifest["left_out"]
+    left_out = manifest["left_out"]
     kinds = listing(dict.fromkeys(each["values"] for each in manifest["inputs"]))
     lines = [f"{manifest['n_cells']:,} cells in {len(manifest['cell_types']):,} types; values: {kinds}."]
     if database := manifest.get("database"):
         n_found = database["n_interactions"] - left_out["interactions_with_genes_not_in_data"]
         lines.append(f"{database['name']}: {n_found:,} of {database['n_interactions']:,} interactions are in the data.")
     lines += _left_out(left_out)
-    lines.append(f"{tests['tested']:,} combinations tested; {tests['significant']:,} at q < 0.05.")
+    if tests := manifest.get("tests"):
+        lines.append(f"{tests['tested']:,} combinations tested; {tests['significant']:,} at q < 0.05.")
+    if calls := manifest.get("calls"):
+        lines += [
+            f"Panel {manifest['panel']['name']}: housekeeping genes are at {manifest['housekeeping_ratio']:.2f} of "
+            f"its level; k = {manifest['k']:.2f}.",
+            f"{manifest['tables']['interactions']:,} combinations: {calls['significant']:,} significant; "
+            f"against the panel, {calls['up']:,} up and {calls['down']:,} down.",
+        ]
     lines.append(f"Results: {Path(result.folder or '', next(iter(result)))}.parquet")
     return "\n".join(lines)
 
 
 def _left_out(left_out: dict[str, Any]) -> list[str]:
-    lines = []
-    if count := left_out["cells_without_label"]:
-        lines.append(f"Left out: {count:,} cells without a label.")
-    if count := left_out["cells_not_matching_where"]:
-        lines.append(f"Left out: {count:,} cells that do not match --where.")
-    if types := left_out["cell_types_with_too_few_cells"]:
+    counted = {
+        "cells_without_label": "cells without a label",
+        "cells_not_matching_where": "cells that do not match --where",
+        "cells_with_too_few_genes": "cells that express too few genes",
+        "interactions_with_genes_not_in_panel": "interactions whose genes the panel lacks",
+    }
+    lines = [f"Left out: {left_out[key]:,} {what}." for key, what in counted.items() if left_out.get(key)]
+    if types := left_out.get("cell_types_with_too_few_cells"):
         lines.append(f"Not tested, for too few cells: {listing(f'{name} ({size})' for name, size in types.items())}.")
     if genes := left_out.get("genes_measured_in_too_few_cells"):
         lines.append(f"Not tested in types whose inputs lack them: {listing(genes)}.")
@@ -59,6 +77,24 @@ def unused_folder(name: str) -> str:
     return next(candidate for candidate in candidates if not Path(candidate).exists())
 
 
+def of_new_panel(panel: Any, out: str) -> str:
+    about = cccdist.reference.show(panel)
+    return "\n".join([_panel_size(about), *_left_out(about["left_out"]), f"Panel: {out}"])
+
+
+def of_panel(about: dict[str, Any]) -> str:
+    lines = [
+        f"{about['name']} ({about['species']}, {about['origin']}, format {about['format_version']})",
+        _panel_size(about),
+    ]
+    lines += [f"From: {listing(each['name'] for each in about['inputs'])}.", *_left_out(about["left_out"]), ""]
+    return "\n".join(lines + [f"{size:>12,}  {name}" for name, size in about["cell_types"].items()])
+
+
+def _panel_size(about: dict[str, Any]) -> str:
+    return f"{about['n_cells']:,} cells in {len(about['cell_types']):,} types; {about['n_genes']:,} genes."
+
+
 def of_store(record: dict[str, Any], out: str) -> str:
     size = sum(record["files"].values())
     lines = [f"{record['n_cells']:,} cells by {record['n_genes']:,} genes; values: {record['values']}."]
@@ -67,9 +103,9 @@ def of_store(record: dict[str, Any], out: str) -> str:
     return "\n".join([*lines, f"Store: {out} ({size / 1e6:,.0f} MB)"])
 
 
-def of_inspection(report: dict[str, Any]) -> str:
+def of_inspection(found: dict[str, Any]) -> str:
     lines = []
-    for each in report["inputs"]:
+    for each in found["inputs"]:
         lines += [
             each["name"],
             f"  size: {each['n_cells']:,} cells by {each['n_genes']:,} genes, {each['n_stored_values']:,} stored "
@@ -79,14 +115,14 @@ def of_inspection(report: dict[str, Any]) -> str:
             f"  gene ids: {each['gene_ids']}",
             f"  species: {each['species']}",
         ]
-    labels = (f"{name} ({count:,} labels)" for name, count in report["label_columns"].items())
+    labels = (f"{name} ({count:,} labels)" for name, count in found["label_columns"].items())
     lines.append(f"label columns: {listing(labels, most=40)}")
-    if database := report["database"]:
+    if database := found["database"]:
         lines.append(
             f"database coverage: {database['name']}, {database['n_genes_found']:,} of {database['n_genes']:,} genes, "
             f"{database['n_interactions_found']:,} of {database['n_interactions']:,} interactions"
         )
-    lines.append(f"estimated memory for a run: {report['estimated_memory'] / 1e9:.1f} GB")
-    if report["verified"]:
+    lines.append(f"estimated memory for a run: {found['estimated_memory'] / 1e9:.1f} GB")
+    if found["verified"]:
         lines.append("verified: every value was read, and no damage was found")
-    return "\n".join([*lines, *(f"problem: {problem}" for problem in report["problems"])])
+    return "\n".join([*lines, *(f"problem: {problem}" for problem in found["problems"])])

@@ -1,68 +1,50 @@
-"""Write the Zarr store of `ingest`: AnnData's layout, with checksums, and every chunk present."""
+"""Write the Zarr store of `ingest`, in AnnData's layout."""
 
-import math
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec
 
 from cccdist.arrays import Array
 from cccdist.io.labels import label_text
-from cccdist.io.output import Seal
-from cccdist.io.stores import ATLAS_ATTRIBUTE
+from cccdist.io.zarr_writer import EVERY_CHUNK, ZarrWriter
 
-# The root's metadata is the seal: no Zarr reader opens the store without it.
-STORE_SEAL = Seal("zarr.json", ("attributes", ATLAS_ATTRIBUTE))
 STORE_ENTRIES = {"X", "obs", "var", "obsm", "varm", "layers", "obsp", "varp", "uns"}
 CHUNK_VALUES = 1 << 20
-_CHUNK_ROWS = 1 << 18
-_EVERY_CHUNK = {"write_empty_chunks": True}
 
 
-class StoreWriter:
+class StoreWriter(ZarrWriter):
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._root = zarr.open_group(folder, mode="w", zarr_format=3, attributes=_encoding("anndata", "0.1.0"))
+        super().__init__(folder, _encoding("anndata", "0.1.0"))
         for name in sorted(STORE_ENTRIES - {"X", "obs", "var"}):
-            self._root.create_group(name, attributes=_encoding("dict", "0.1.0"))
+            self.root.create_group(name, attributes=_encoding("dict", "0.1.0"))
+
+    def array_attributes(self, dtype: Any) -> dict[str, Any]:
+        return super().array_attributes(dtype) | _encoding("string-array" if dtype is str else "array", "0.2.0")
 
     def start_matrix(self, indptr: Array, n_genes: int, dtype: type) -> None:
         """Create X, whose `data` and `indices` tasks then fill with `write_values`."""
         attributes = _encoding("csr_matrix", "0.1.0") | {"shape": [len(indptr) - 1, n_genes]}
-        self._root.create_group("X", attributes=attributes, overwrite=True)
+        self.root.create_group("X", attributes=attributes, overwrite=True)
         # anndata hands these to SciPy as they are stored, and SciPy works with no narrower indices.
-        self._array("X/indptr", indptr.shape, np.int32 if indptr[-1] < 2**31 else np.int64)[:] = indptr
+        self.create("X/indptr", indptr.shape, np.int32 if indptr[-1] < 2**31 else np.int64)[:] = indptr
         for name, each in (("data", dtype), ("indices", np.int32)):
-            self._array(f"X/{name}", (int(indptr[-1]),), each, CHUNK_VALUES)
+            self.create(f"X/{name}", (int(indptr[-1]),), each, CHUNK_VALUES)
 
     def write_frame(
         self, key: str, n_rows: int, index: Iterable[pd.Series], columns: Iterable[tuple[str, pd.Series]]
     ) -> None:
         """Write a data frame from its index in pieces and its columns one by one."""
-        group = self._root.create_group(key)
+        group = self.root.create_group(key)
         self.write_rows(f"{key}/_index", (n_rows,), str, (piece.astype(str).to_numpy(object) for piece in index))
         names = []
         for name, column in columns:
             self._write_column(f"{key}/{name}", column)
             names.append(name)
         group.attrs.update(_encoding("dataframe", "0.2.0") | {"_index": "_index", "column-order": names})
-
-    def write_rows(self, key: str, shape: Sequence[int], dtype: Any, pieces: Iterable[Array]) -> None:
-        array, start = self._array(key, shape, dtype), 0
-        for piece in pieces:
-            array[start : start + len(piece)] = piece
-            start += len(piece)
-
-    def seal(self, record: dict[str, Any]) -> None:
-        self._root.attrs[ATLAS_ATTRIBUTE] = record
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # That consolidated metadata is not yet in Zarr's specification.
-            zarr.consolidate_metadata(self.folder)
 
     def _write_column(self, key: str, column: pd.Series) -> None:
         if column.dtype == object:
@@ -73,7 +55,7 @@ class StoreWriter:
             parts = {"": column.to_numpy(float, na_value=np.nan)}
         elif column.dtype.kind in "biu":
             kind = "nullable-boolean" if column.dtype.kind == "b" else "nullable-integer"
-            self._root.create_group(key, attributes=_encoding(kind, "0.1.0"))
+            self.root.create_group(key, attributes=_encoding(kind, "0.1.0"))
             parts = {
                 "/values": column.to_numpy(column.dtype.numpy_dtype, na_value=0),
                 "/mask": column.isna().to_numpy(),
@@ -84,33 +66,18 @@ class StoreWriter:
             if categories.dtype.kind not in "biuf":
                 labels = column.map(label_text, na_action="ignore").astype("category").cat
                 categories = labels.categories.to_numpy(object)
-            self._root.create_group(
+            self.root.create_group(
                 key, attributes=_encoding("categorical", "0.2.0") | {"ordered": bool(labels.ordered)}
             )
             parts = {"/codes": labels.codes.to_numpy(), "/categories": categories}
         for suffix, values in parts.items():
-            self.write_rows(key + suffix, values.shape, str if values.dtype == object else values.dtype, [values])
-
-    def _array(self, key: str, shape: Sequence[int], dtype: Any, chunk: int = _CHUNK_ROWS) -> Any:
-        # LZ4 with byte shuffle decodes three times as fast as zstd, in a store that is a quarter larger.
-        codec = BloscCodec(cname="lz4", clevel=5, shuffle="noshuffle" if dtype is str else "shuffle")
-        rows = max(1, min(shape[0], chunk // max(math.prod(shape[1:]), 1)))
-        return self._root.create_array(
-            key,
-            shape=tuple(shape),
-            dtype=dtype,
-            chunks=(rows, *(max(size, 1) for size in shape[1:])),
-            compressors=[codec, Crc32cCodec()],
-            config=_EVERY_CHUNK,
-            attributes=_encoding("string-array" if dtype is str else "array", "0.2.0")
-            | {ATLAS_ATTRIBUTE: "every chunk"},
-        )
+            self.write(key + suffix, values)
 
 
 def write_values(folder: Path, start: int, indices: Array, data: Array) -> None:
     """Write whole chunks of X from position `start`. Each chunk must have one writer, or values are lost."""
     for name, values in (("indices", indices), ("data", data)):
-        array = zarr.open_array(folder / "X" / name, mode="r+").with_config(_EVERY_CHUNK)
+        array = zarr.open_array(folder / "X" / name, mode="r+").with_config(EVERY_CHUNK)
         array[start : start + len(values)] = values
 
 

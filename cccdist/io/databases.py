@@ -12,12 +12,13 @@ from typing import Any
 import pandas as pd
 
 from cccdist.errors import InputError, listing
+from cccdist.io.downloads import download
 from cccdist.io.genes import ABSENT, GeneNames, match_genes
 from cccdist.io.tables import Table, name_of, read_table
 
 DEFAULT_DATABASE = "cellphonedb-v4"
 MOST_INTERACTIONS = 200_000
-V5_URL = "https://raw.githubusercontent.com/ventolab/cellphonedb-data/v5.0.0/cellphonedb.zip"
+_V5_PATH = "ventolab/cellphonedb-data/v5.0.0/cellphonedb.zip"
 V5_SHA256 = "b726745421b6c8f091f9b464e1d20fc676908d18a6669a969eb08877f6dff07f"
 
 PAIR_HEADINGS = {
@@ -33,6 +34,9 @@ class Database:
     interactions: pd.DataFrame
     """`interaction_id`, `ligand`, `receptor` (tuples of subunits) and `pathway`."""
     gene_of_id: Mapping[str, str] = field(default_factory=dict)
+    """By Ensembl id."""
+    members_of_id: Mapping[str, set[str]] = field(default_factory=dict)
+    """The genes of each of CellPhoneDB's multidata ids."""
 
     @cached_property
     def genes(self) -> list[str]:
@@ -160,17 +164,7 @@ def _from_liana(resource: str) -> Database:
 
 
 def download_cellphonedb_v5() -> Path:
-    import pooch
-
-    url = os.environ.get("CCCDIST_CELLPHONEDB_V5_URL", V5_URL)
-    cache = os.environ.get("CCCDIST_CACHE") or pooch.os_cache("cccdist")
-    try:
-        return Path(pooch.retrieve(url, f"sha256:{V5_SHA256}", fname="cellphonedb_v5.0.0.zip", path=cache))
-    except (OSError, ValueError) as error:
-        cause = "its SHA-256 hash is not the pinned one" if "SHA256" in str(error) else type(error).__name__
-        raise InputError(
-            f"cannot download CellPhoneDB v5 ({cause}). Get {V5_URL} yourself and pass its path with --db."
-        ) from error
+    return download(_V5_PATH, V5_SHA256, "cellphonedb_v5.0.0.zip", "Get it yourself and pass its path with --db.")
 
 
 def _from_zip(path: Path) -> Database:
@@ -235,6 +229,7 @@ def _from_cellphonedb(folder: Path | zipfile.Path, name: str) -> Database:
         receptors,
         pairs.get("classification", [""] * len(pairs)),
         gene_of_id=dict(zip(genes["ensembl"], genes["symbol"], strict=True)),
+        members_of_id=members,
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cccdist.arrays import Array
+from cccdist.errors import InputError
 from cccdist.io.frames import Frame
 
 ABSENT = -1
@@ -44,6 +45,10 @@ class GeneNames:
     """Without version; empty where unknown, and where the file is keyed by symbol."""
     description: str
 
+    @classmethod
+    def of_symbols(cls, symbols: Sequence[str]) -> "GeneNames":
+        return cls(list(symbols), [""] * len(symbols), "symbols")
+
     @property
     def species(self) -> str:
         prefixes = pd.Series([name.rstrip("0123456789") for name in self.ensembl[:2000] if name]).mode()
@@ -64,7 +69,7 @@ def read_gene_names(var: Frame) -> GeneNames:
         candidates = (_ensembl_ids(_texts(var, by_folded[name])) for name in _ID_COLUMNS if name in by_folded)
         ids, description = next(filter(_mostly, candidates), [""] * len(index)), "numbers"
     else:
-        return GeneNames(index, [""] * len(index), "symbols")
+        return GeneNames.of_symbols(index)
 
     given = [""] * len(index)
     for name in (by_folded[name] for name in _SYMBOL_COLUMNS if name in by_folded):
@@ -108,6 +113,15 @@ def distinct_genes(all_names: Sequence[GeneNames]) -> list[str]:
     return sorted(symbols - {_as_r_writes(symbol) for symbol in symbols if "-" in symbol})
 
 
+def one_species(species_by_name: Mapping[str, str]) -> str:
+    """The species that some inputs or panels share."""
+    examples = {species: name for name, species in species_by_name.items() if species != "unknown"}
+    if len(examples) > 1:
+        found = "; ".join(f"{name} is {species}" for species, name in examples.items())
+        raise InputError(f"these are of different species: {found}. Use data of one species.")
+    return next(iter(examples), "unknown")
+
+
 def _as_r_writes(symbol: str) -> str:
     return symbol.replace("-", ".")
 
@@ -129,3 +143,8 @@ def _human_symbols() -> dict[str, str]:
     with (files("cccdist.io") / "data/ensembl_human.csv.gz").open("rb") as file:
         table = pd.read_csv(file, compression="gzip", dtype=object, keep_default_na=False)
     return dict(zip(table["ensembl"], table["symbol"], strict=True))
+
+
+@cache
+def housekeeping_genes() -> list[str]:
+    return (files("cccdist.io") / "data/housekeeping.txt").read_text(encoding="utf-8").split()

@@ -38,6 +38,9 @@ class Labels:
             "cell_types": dict(zip(self.names, self.sizes.tolist(), strict=True)),
         }
 
+    def left_out(self) -> dict[str, Any]:
+        return {"cells_without_label": self.n_unlabelled, "cells_not_matching_where": self.n_not_matching}
+
 
 def read_labels(sources: Sequence[Source], column: str, where: str | None = None) -> Labels:
     for source in sources:

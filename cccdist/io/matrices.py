@@ -1,11 +1,11 @@
 """Cells-by-genes matrices of every layout, all read as blocks of CSR rows."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -45,6 +45,12 @@ class Block(NamedTuple):
         return csr_array(arrays, shape=(len(indptr) - 1, n_columns))
 
 
+class Place(Protocol):
+    """Where a matrix lives. As text, it is the name that messages use."""
+
+    def open(self) -> AbstractContextManager[Any]: ...
+
+
 @dataclass(frozen=True)
 class Stored:
     """A node of a file. Tasks carry this and open the file themselves: handles do not travel."""
@@ -75,7 +81,7 @@ class InMemory:
 
 @dataclass(frozen=True)
 class Matrix:
-    place: Stored | InMemory
+    place: Place
     shape: tuple[int, int]
     n_values: int
     layout: ClassVar[str]
@@ -247,13 +253,13 @@ def matrix_in_memory(x: Any) -> Matrix:
     return _dense(InMemory(x), x)
 
 
-def _dense(place: Stored | InMemory, array: Any) -> Matrix:
+def _dense(place: Place, array: Any) -> Matrix:
     _require_numbers(place, array)
     n_rows, n_columns = array.shape
     return DenseMatrix(place, (n_rows, n_columns), n_rows * n_columns)
 
 
-def _sparse(place: Stored | InMemory, arrays: Mapping[str, Any], by_column: bool, shape: Any) -> Matrix:
+def _sparse(place: Place, arrays: Mapping[str, Any], by_column: bool, shape: Any) -> Matrix:
     _require_numbers(place, arrays["data"])
     indptr, n_values = arrays["indptr"], arrays["data"].shape[0]
     if (
@@ -265,6 +271,6 @@ def _sparse(place: Stored | InMemory, arrays: Mapping[str, Any], by_column: bool
     return (CscMatrix if by_column else CsrMatrix)(place, (int(shape[0]), int(shape[1])), n_values)
 
 
-def _require_numbers(place: Stored | InMemory, array: Any) -> None:
+def _require_numbers(place: Place, array: Any) -> None:
     if array.dtype.kind not in "biuf":
         raise InputError(f"the matrix of {place} holds {array.dtype}; it must hold integers or floats.")

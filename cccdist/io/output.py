@@ -24,6 +24,7 @@ _REPLACED = "replaced-seal"
 
 @dataclass(frozen=True)
 class Seal:
+    kind: str
     file_name: str
     keys: tuple[str, ...] = ()
     """The way from the top of the JSON document to our record."""
@@ -117,6 +118,8 @@ def claim_output(out: PathLike, seal: Seal, *, overwrite: bool, names: set[str])
                         f"--out {folder} is not empty ({listing(present, 3)}). Choose another folder, or pass "
                         "--overwrite, which replaces only what cccdist wrote there."
                     )
+                if (found := (seal.read(folder / seal.file_name) or {}).get("kind", seal.kind)) != seal.kind:
+                    raise InputError(f"--out {folder} is a cccdist {found}, which no {seal.kind} may replace.")
                 output.refuse_to_replace_others({*names, seal.file_name})
                 output.staging.mkdir(parents=True)
                 output.scratch.mkdir()

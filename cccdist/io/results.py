@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cccdist import __version__
 from cccdist.arrays import Array
 from cccdist.errors import InputError
 from cccdist.io.output import Output, Seal, claim_output
+from cccdist.io.records import require_format, signature
 from cccdist.io.sources import PathLike
 
 RESULT_FORMAT = 1
-MANIFEST = Seal("manifest.json")
+MANIFEST = Seal("result", "manifest.json")
 
 
 class Result(Mapping[str, pd.DataFrame]):
@@ -76,11 +76,7 @@ def load(folder: PathLike) -> Result:
     if manifest is None:
         cause = "has no manifest.json of cccdist, so its run did not finish" if folder.is_dir() else "is no folder"
         raise InputError(f"{folder} is not a finished result: it {cause}.")
-    if manifest["format_version"] > RESULT_FORMAT:
-        raise InputError(
-            f"{folder} has result format {manifest['format_version']}; this release reads {RESULT_FORMAT}. "
-            "Upgrade cccdist."
-        )
+    require_format(folder, manifest, "result", RESULT_FORMAT)
     for name, size in manifest["files"].items():
         if not (folder / name).is_file() or (folder / name).stat().st_size != size:
             raise InputError(f"{folder / name} is missing or has changed since it was written. Run the job again.")
@@ -116,9 +112,7 @@ class ResultWriter:
 
     def finish(self, command: str, tables: Mapping[str, Sequence[Part]], record: Mapping[str, Any]) -> Result:
         manifest = {
-            "program": "cccdist",
-            "version": __version__,
-            "format_version": RESULT_FORMAT,
+            **signature("result", RESULT_FORMAT),
             "command": command,
             **record,
             "tables": {name: sum(part.n_rows for part in parts) for name, parts in tables.items()},

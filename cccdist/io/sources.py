@@ -14,8 +14,9 @@ import pandas as pd
 from cccdist.arrays import Array
 from cccdist.errors import InputError, listing
 from cccdist.io.frames import Frame, FrameInMemory, stored_frame
-from cccdist.io.matrices import InMemory, Matrix, Stored, matrix_in_memory, stored_matrix
-from cccdist.io.stores import ATLAS_ATTRIBUTE, ATLAS_FORMAT, damaged, is_group, open_store
+from cccdist.io.matrices import InMemory, Matrix, Place, Stored, matrix_in_memory, stored_matrix
+from cccdist.io.records import require_format
+from cccdist.io.stores import ATLAS_FORMAT, RECORD_ATTRIBUTE, damaged, is_group, open_store
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -41,7 +42,7 @@ class Source:
     var: Frame
     others: Mapping[str, Callable[[], Matrix]]
     """The matrices that were not chosen, by their `--layer` name."""
-    embeddings: Mapping[str, Stored | InMemory]
+    embeddings: Mapping[str, Place]
     """The arrays of `obsm`."""
     measured: pd.DataFrame | None
     """Genes by original inputs, if this is a join of inputs that measured different genes."""
@@ -87,6 +88,8 @@ def open_sources(data: Data, layer: str | None) -> list[Source]:
 
 
 def open_source(item: Any, layer: str | None, name: str) -> Source:
+    if isinstance(item, Source):
+        return item
     if isinstance(item, str | os.PathLike):
         path = Path(item).expanduser().absolute()
         name, contents = os.fspath(item), _stored_contents(path)
@@ -147,10 +150,9 @@ def _members(root: Any, key: str) -> list[str]:
 
 
 def _ingest_record(path: Path, root: Any) -> dict[str, Any]:
-    record = dict(root.attrs.get(ATLAS_ATTRIBUTE, {}))
-    version = record.get("format_version", ATLAS_FORMAT)
-    if version > ATLAS_FORMAT:
-        raise InputError(f"{path} has atlas format {version}; this release reads {ATLAS_FORMAT}. Upgrade cccdist.")
+    record = dict(root.attrs.get(RECORD_ATTRIBUTE, {}))
+    if record:
+        require_format(path, record, "atlas", ATLAS_FORMAT)
     return record
 
 

@@ -16,7 +16,7 @@ from cccdist.errors import InputError
 
 _InflateError: Any = isal_zlib.error
 
-ATLAS_ATTRIBUTE = "cccdist"
+RECORD_ATTRIBUTE = "cccdist"
 ATLAS_FORMAT = 1
 
 # Zarr leaves out chunks that hold only zeros, so a lost chunk cannot be told from an empty one except by
@@ -72,7 +72,7 @@ def missing_chunks(array: Any) -> list[tuple[slice, ...]]:
         for at in itertools.product(*grid)
         if not (folder / array.metadata.encode_chunk_key(at)).exists()
     ]
-    if missing and ATLAS_ATTRIBUTE in array.attrs:  # `ingest` writes every chunk, empty or not.
+    if missing and RECORD_ATTRIBUTE in array.attrs:  # We write every chunk, empty or not.
         raise lost_chunk(array)
     return missing
 

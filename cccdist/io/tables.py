@@ -38,7 +38,7 @@ def read_table(
         rows = [(line, [str(cell).strip() for cell in row]) for line, row in enumerate([table.columns, *cells])]
         readings = [rows]
     else:
-        text = _read_text(Path(table).expanduser())
+        text = read_text(Path(table))
         readings = (_split(text, separator, table) for separator in _SEPARATORS)  # type: ignore[assignment]
 
     first_rows = []
@@ -60,7 +60,8 @@ def name_of(table: Table) -> str:
     return "the table" if isinstance(table, pd.DataFrame) else str(table)
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    path = path.expanduser()
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is larger than {_MOST_BYTES >> 20} MB, the limit for a table.")

@@ -9,7 +9,6 @@ import pandas as pd
 from cccdist.arrays import Array, even_slices
 from cccdist.io.atlas_store import StoreWriter
 from cccdist.io.frames import Frame, join_columns
-from cccdist.io.matrices import InMemory, Stored
 from cccdist.io.sources import MEASURED_KEY, ORIGIN_COLUMN, Source
 from cccdist.sketch.atlas import Atlas
 
@@ -111,7 +110,7 @@ def _obs_columns(
 def _write_embedding(store: StoreWriter, name: str, sources: Sequence[Source], kept: list[Array], n_cells: int) -> bool:
     if not all(name in source.embeddings for source in sources):
         return False
-    places: list[Stored | InMemory] = [source.embeddings[name] for source in sources]
+    places = [source.embeddings[name] for source in sources]
     widths, dtypes = set(), []
     for place in places:
         with place.open() as array:

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cccdist import __version__
 from cccdist.arrays import Array, even_slices, offsets_of
 from cccdist.engine.executor import Executor
 from cccdist.errors import InputError, listing
-from cccdist.io.atlas_store import CHUNK_VALUES, STORE_ENTRIES, STORE_SEAL, StoreWriter, write_values
+from cccdist.io.atlas_store import CHUNK_VALUES, STORE_ENTRIES, StoreWriter, write_values
 from cccdist.io.labels import cells_matching
 from cccdist.io.matrices import Matrix
 from cccdist.io.output import claim_output
+from cccdist.io.records import signature
 from cccdist.io.sources import Data, PathLike
 from cccdist.io.stores import ATLAS_FORMAT
+from cccdist.io.zarr_writer import store_seal
 from cccdist.prepare.annotations import JoinedGenes, write_annotations
 from cccdist.sketch.atlas import Atlas, open_atlas
 from cccdist.sketch.scan import task_values
@@ -45,14 +46,12 @@ def ingest(
         _require_apart(atlas, Path(out).expanduser().resolve())
         kind = _one_kind(atlas)
         kept = cells_matching(atlas.sources, where)
-        with claim_output(out, STORE_SEAL, overwrite=overwrite, names=STORE_ENTRIES) as output:
+        with claim_output(out, store_seal("atlas"), overwrite=overwrite, names=STORE_ENTRIES) as output:
             store, genes = StoreWriter(output.staging), JoinedGenes.of(atlas)
             n_values = _write_matrix(store, atlas, kept, genes, kind)
             not_copied = write_annotations(store, atlas, kept, genes)
             record = {
-                "program": "cccdist",
-                "version": __version__,
-                "format_version": ATLAS_FORMAT,
+                **signature("atlas", ATLAS_FORMAT),
                 "values": kind,
                 "values_given": values is not None,
                 "where": where,

@@ -31,6 +31,9 @@ class Filter:
                 f"column {column!r} leaves one cell type only ({labels.names[0]}). The test compares each type "
                 "with the other cells, so it needs at least two."
             )
+        self.require_enough_cells(labels, column)
+
+    def require_enough_cells(self, labels: Labels, column: str) -> None:
         if labels.sizes.max() < self.min_cells:
             raise InputError(
                 f"no type of column {column!r} has the {self.min_cells} cells of --min-cells: {len(labels.names):,} "
@@ -40,11 +43,8 @@ class Filter:
     def cells_left_out(self, labels: Labels) -> dict[str, Any]:
         """For a manifest."""
         sizes = dict(zip(labels.names, labels.sizes.tolist(), strict=True))
-        return {
-            "cells_without_label": labels.n_unlabelled,
-            "cells_not_matching_where": labels.n_not_matching,
-            "cell_types_with_too_few_cells": {name: size for name, size in sizes.items() if size < self.min_cells},
-        }
+        small = {name: size for name, size in sizes.items() if size < self.min_cells}
+        return labels.left_out() | {"cell_types_with_too_few_cells": small}
 
 
 @dataclass(frozen=True, eq=False)

@@ -104,8 +104,8 @@ def interaction_table(
 
     used = combinations.used_sides()
     pool = Pool.of(sketch, combinations.sides.genes_of(used.any(axis=0)))
-    build = partial(type_nulls, pool, combinations.sides, scores, combinations.expression)
-    nulls = executor.map("Building nulls", build, range(len(used)), used)
+    build, expression = partial(type_nulls, pool, combinations.sides, scores), combinations.expression
+    nulls = executor.map("Building nulls", build, expression.values.swapaxes(0, 1), expression.n_measured, used)
 
     rows_per_part = int(np.clip(n_rows // _PARTS + 1, *_ROWS_PER_PART))
     batches = [type_pairs[part] for part in weighted_slices(offsets_of(counts[counts > 0]), rows_per_part)] or [
@@ -114,7 +114,7 @@ def interaction_table(
     test = partial(_test_pairs, combinations, nulls, scores, scratch)
     tested = executor.map("Testing pairs of cell types", test, range(len(batches)), batches)
 
-    n_tests = int(combinations.count(combinations.expression.testable).sum())
+    n_tests = int(combinations.count(expression.testable).sum())
     q_values = benjamini_hochberg(np.concatenate([part.p_value for part in tested]), n_tests)
     by_part = np.split(q_values, np.cumsum([len(part.p_value) for part in tested])[:-1])
     write = partial(_write_part, _Describer(combinations, scores), writer)

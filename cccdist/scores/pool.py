@@ -36,15 +36,19 @@ class Pool:
 
     @classmethod
     def of(cls, sketch: xr.Dataset, genes: Array) -> "Pool":
-        place_of_gene = np.full(sketch.sizes["gene"], -1)
-        place_of_gene[genes] = np.arange(len(genes))
+        place_of_gene = places_of(genes, sketch.sizes["gene"])
         starts, bins, counts = ragged_histograms(sketch)
         at_least = np.zeros((len(genes), int(bins[starts[1:][np.diff(starts) > 0] - 1].max(initial=1)) + 2), np.int64)
         pool_histograms(starts, bins, counts, place_of_gene, at_least)
-        width = 1 / sketch.attrs["bins_per_unit"]
         totals = sketch["value_sum"].values[:, genes].sum(axis=0) / sketch.attrs["sum_units"]
         n_measured = sketch["n_measured"].values[:, genes]
+        return cls.of_histograms(genes, place_of_gene, at_least, totals, n_measured, 1 / sketch.attrs["bins_per_unit"])
 
+    @classmethod
+    def of_histograms(
+        cls, genes: Array, place_of_gene: Array, at_least: Array, totals: Array, n_measured: Array, width: float
+    ) -> "Pool":
+        """at_least: [place, bin], the cells in each bin or above. n_measured: [group, place]."""
         members: dict[bytes, list[int]] = {}
         for place, column in enumerate(n_measured.T):
             members.setdefault(column.tobytes(), []).append(place)
@@ -75,3 +79,9 @@ class Pool:
                 n = sizes[members[0]]
                 rank_tails(ms, self.sizes[members[0]], n, summary.rank_from_top(n), tails[part])
         return tails
+
+
+def places_of(genes: Array, n_genes: int) -> Array:
+    places = np.full(n_genes, -1)
+    places[genes] = np.arange(len(genes))
+    return places

@@ -8,7 +8,6 @@ import pandas as pd
 
 from cccdist.arrays import Array, offsets_of
 from cccdist.scores.definitions import MEAN, ScoreSet
-from cccdist.scores.expression import Expression
 from cccdist.scores.kernels.complex_null import complex_nulls
 from cccdist.scores.kernels.tails import LIGAND, LIGAND_REST, RECEPTOR, RECEPTOR_REST, SHARED
 from cccdist.scores.pool import Pool
@@ -75,11 +74,11 @@ class TypeNulls(NamedTuple):
     observed: Array
 
 
-def type_nulls(
-    pool: Pool, sides: Sides, scores: ScoreSet, expression: Expression, cell_type: int, used: Array
-) -> TypeNulls:
-    """The nulls that the flagged sides of one cell type need. A side whose value is 0 needs none."""
-    values = expression.values[:, cell_type]
+def type_nulls(pool: Pool, sides: Sides, scores: ScoreSet, values: Array, n_measured: Array, used: Array) -> TypeNulls:
+    """The nulls that the flagged sides of one cell type need. A side whose value is 0 needs none.
+
+    values: [summary, gene]. n_measured: [gene]. used: bool[side].
+    """
     observed = np.ascontiguousarray(np.stack([sides.minimum(values), sides.average(values)], axis=1))
     overlapping = sides.parts[(sides.parts[:, SHARED] != NOTHING) & used[sides.ligands] & used[sides.receptors]]
     pieces = overlapping[:, [SHARED, LIGAND_REST, RECEPTOR_REST]]
@@ -89,10 +88,10 @@ def type_nulls(
     asked = {(MEAN, 0), *((score.summary, score.rule) for score in scores.scores)}
     offsets = np.full(observed.shape, NOTHING)
     packs: list[Array] = []
-    for at, summary in enumerate(expression.summaries):
+    for at, summary in enumerate(scores.summaries):
         rules = [rule for rule in (0, 1) if (summary, rule) in asked]
         genes = sides.genes_of(needed[at, rules].any(axis=0))
-        gene_pack, gene_offsets = pool.nulls(summary, expression.n_measured[cell_type], genes)
+        gene_pack, gene_offsets = pool.nulls(summary, n_measured, genes)
         offset_of_gene = np.full(sides.n_genes, NOTHING)
         offset_of_gene[genes] = gene_offsets
         offsets[at][:, genes] = gene_offsets + sum(map(len, packs))

@@ -8,6 +8,7 @@ import pandas as pd
 from cccdist.arrays import Array, even_slices
 from cccdist.errors import InputError
 from cccdist.io.databases import bundled_database
+from cccdist.io.genes import housekeeping_genes
 
 _MOLECULES_PER_CELL = 2_500
 _PLANTED_MOLECULES = 2.0
@@ -24,7 +25,7 @@ def simulate(
     seed: int = 0,
     batch: int = 0,
 ) -> Any:
-    """An AnnData of Poisson counts over the genes of the bundled human database and filler genes.
+    """An AnnData of Poisson counts over the genes of the bundled human database, housekeeping genes and fillers.
 
     `obs["cell_type"]` holds types of unequal size. Each planted signal raises a ligand in one type and its
     receptor in another; `uns["planted"]` lists them. `type_spread` is the standard deviation, in natural logs,
@@ -36,7 +37,11 @@ def simulate(
     database = bundled_database("human")
     if n_types < 2 or n_cells < n_types or n_genes < len(database.genes):
         raise InputError(f"simulate needs at least 2 types, a cell for each, and {len(database.genes):,} genes.")
-    genes = pd.Index([*database.genes, *(f"FILLER{number}" for number in range(n_genes - len(database.genes)))])
+    housekeeping = sorted(set(housekeeping_genes()) - set(database.genes))
+    fillers = [f"FILLER{number}" for number in range(n_genes - len(database.genes))]
+    n_named = min(len(housekeeping), len(fillers) // 2)
+    fillers[1 : 2 * n_named : 2] = housekeeping[:n_named]
+    genes = pd.Index([*database.genes, *fillers])
     types = [f"Type {number:0{len(str(n_types))}d}" for number in range(1, n_types + 1)]
 
     tissue = np.random.default_rng(seed)

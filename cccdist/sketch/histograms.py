@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from cccdist.arrays import Array
-from cccdist.io.labels import LEFT_OUT, Labels
+from cccdist.io.datasets import dataset
+from cccdist.io.labels import Labels
 from cccdist.sketch import kernels
 from cccdist.sketch.atlas import Atlas
+from cccdist.sketch.coverage import Coverage
 from cccdist.sketch.scan import Cells, scan
 
 _BUFFERED_KEYS = 1 << 22
@@ -77,31 +78,16 @@ def sketch_atlas(atlas: Atlas, labels: Labels, genes: Sequence[str], gene_of_col
     """Scan the atlas into a sketch. docs/method.md describes its variables."""
     reduction = SketchReduction(len(labels.names), len(genes))
     sums, (n_bins, bins, counts) = scan(atlas, labels.codes, gene_of_column, reduction, "Scanning cells")
+    coverage = Coverage.of(atlas, labels, len(genes), gene_of_column)
     by_gene = "group", "gene"
     variables = {
         "n_cells": ("group", labels.sizes),
-        "n_measured": (by_gene, count_measured(atlas, labels, len(genes), gene_of_column)),
+        "n_measured": (by_gene, coverage.count_measured(coverage.sizes())),
         "n_expressing": (by_gene, kernels.histogram_totals(n_bins, counts).reshape(sums.shape)),
         "value_sum": (by_gene, sums),
         "n_bins": (by_gene, n_bins.reshape(sums.shape)),
         "bin": ("entry", bins),
         "count": ("entry", counts),
     }
-    return xr.Dataset(
-        # Without `fastpath`, xarray imports dask.array to see whether these are Dask arrays: 0.3 s.
-        {name: xr.Variable(*variable, fastpath=True) for name, variable in variables.items()},
-        coords={"group": pd.Index(labels.names, object), "gene": pd.Index(genes, object)},
-        attrs={"bins_per_unit": kernels.BINS_PER_UNIT, "sum_units": kernels.SUM_UNITS},
-    )
-
-
-def count_measured(atlas: Atlas, labels: Labels, n_genes: int, gene_of_column: Sequence[Array]) -> Array:
-    """int64[groups, genes]: the cells whose input has the gene. In the others it is unknown, not zero."""
-    n_groups = len(labels.names)
-    n_measured = np.zeros((n_groups, n_genes), np.int64)
-    for source, groups, genes in zip(atlas.sources, labels.codes, gene_of_column, strict=True):
-        origins, measured_columns = source.coverage()
-        for origin, columns in enumerate(measured_columns):
-            sizes = np.bincount(groups[(origins == origin) & (groups != LEFT_OUT)], minlength=n_groups)
-            n_measured[:, np.unique(genes[columns & (genes >= 0)])] += sizes[:, None]
-    return n_measured
+    coordinates = {"group": labels.names, "gene": genes}
+    return dataset(variables, coordinates, {"bins_per_unit": kernels.BINS_PER_UNIT, "sum_units": kernels.SUM_UNITS})

@@ -33,6 +33,40 @@ def row_totals(indptr: Array, data: Array) -> tuple[Array, Array]:
 
 
 @kernel
+def longest_row(indptr: Array) -> int:
+    longest = 0
+    for row in range(len(indptr) - 1):
+        longest = max(longest, indptr[row + 1] - indptr[row])
+    return longest
+
+
+@kernel
+def gather_row(
+    columns: Array, values: Array, gene_of_column: Array, are_logs: bool, wanted: Array, stored: Array, genes: Array
+) -> int:
+    """List the wanted genes that a row expresses in `genes`, put their values in `stored`, and count them.
+
+    wanted: scratch, uint32, longer than the row. stored: float64[genes], zeros; the caller clears it again.
+    """
+    # Without a branch: few columns are wanted, and no predictor can tell which.
+    n_wanted = np.uint64(0)
+    for at in range(len(columns)):
+        wanted[n_wanted] = at
+        n_wanted += np.uint64(gene_of_column[columns[at]] >= 0)
+
+    n_expressed = 0
+    for at in wanted[:n_wanted]:
+        value, gene = np.float64(values[at]), np.uint32(gene_of_column[columns[at]])
+        if stored[gene] > 0:  # One gene on two columns: add them as counts.
+            both = stored[gene] + value
+            stored[gene] = math.log1p(math.expm1(stored[gene]) + math.expm1(value)) if are_logs else both
+        elif value > 0:
+            stored[gene], genes[n_expressed] = value, gene
+            n_expressed += 1
+    return n_expressed
+
+
+@kernel
 def bin_values(
     indptr: Array,
     indices: Array,
@@ -50,7 +84,7 @@ def bin_values(
     sums: int64[groups, genes]. keys: uint64, with room for every value of the block.
     """
     n_genes = sums.shape[1]
-    wanted = np.empty(len(gene_of_column) + 1, np.uint32)
+    wanted = np.empty(longest_row(indptr) + 1, np.uint32)
     stored = np.zeros(n_genes)
     genes = np.empty(n_genes, np.uint32)
     logs = np.empty(_REMEMBERED_COUNTS)
@@ -60,24 +94,7 @@ def bin_values(
         if group < 0:
             continue
         columns, values = indices[indptr[row] : indptr[row + 1]], data[indptr[row] : indptr[row + 1]]
-        if len(columns) >= len(wanted):
-            wanted = np.empty(len(columns) + 1, np.uint32)
-        # Without a branch: few columns are wanted, and no predictor can tell which.
-        n_wanted = np.uint64(0)
-        for at in range(len(columns)):
-            wanted[n_wanted] = at
-            n_wanted += np.uint64(gene_of_column[columns[at]] >= 0)
-
-        n_expressed = 0
-        for at in wanted[:n_wanted]:
-            value, gene = np.float64(values[at]), np.uint32(gene_of_column[columns[at]])
-            if stored[gene] > 0:  # One gene on two columns: add them as counts.
-                both = stored[gene] + value
-                stored[gene] = both if scale else math.log1p(math.expm1(stored[gene]) + math.expm1(value))
-            elif value > 0:
-                stored[gene], genes[n_expressed] = value, gene
-                n_expressed += 1
-
+        n_expressed = gather_row(columns, values, gene_of_column, scale == 0, wanted, stored, genes)
         logs[:] = 0  # Most counts are small, so a row needs only a few logarithms.
         for gene in genes[:n_expressed]:
             value, stored[gene] = stored[gene], 0

@@ -72,8 +72,10 @@ class Values:
 def settle_values(source: Source, given: str | None) -> Values:
     if given is not None and given not in get_args(Kind):
         raise InputError(f"--values is {given!r}; it must be one of {listing(get_args(Kind))}.")
+    if kind := given or source.given_kind:
+        return Values(kind, False, source.layer, source.name)  # type: ignore[arg-type]
     try:
-        return _checked_values(source.matrix.sample(), given or source.given_kind, source.layer, source.name)
+        return _guess(source.matrix.sample(), source.layer, source.name)
     except BadValuesError as error:
         raise error.explained(source) from None
 
@@ -81,14 +83,13 @@ def settle_values(source: Source, given: str | None) -> Values:
 def usable_kind(source: Source, layer: str) -> Kind | None:
     """The kind of one of a source's other matrices, or None if it would be refused."""
     try:
-        return _checked_values(source.others[layer]().sample(), None, layer, source.name).kind
+        return _guess(source.others[layer]().sample(), layer, source.name).kind
     except InputError:
         return None
 
 
-def _checked_values(sample: Array, given: str | None, layer: str, source_name: str) -> Values:
-    guess = "counts" if np.array_equal(sample, np.floor(sample)) else "log"
-    values = Values(given or guess, given is None, layer, source_name)  # type: ignore[arg-type]
+def _guess(sample: Array, layer: str, source_name: str) -> Values:
+    values = Values("counts" if np.array_equal(sample, np.floor(sample)) else "log", True, layer, source_name)
     values._check_range(sample)
     return values
 

@@ -214,6 +214,8 @@ def _mixture_terms(pool: int, n: int, statistics: Array) -> Array:
 @kernel
 def _mean_null(pool: int, n: int, statistics: Array, cells: Array, sums: Array, tables: Array, width: float) -> Array:
     count, average = statistics[COUNT], statistics[AVERAGE]
+    if count == 0:
+        return new_smooth(0.0, width, width)
     share, mean = count / pool, count * average / pool
     gap = average - mean
     variance = share * (statistics[VARIANCE] + gap**2) + (1 - share) * mean**2

@@ -84,6 +84,33 @@ def _overlapping_tail(
 
 
 @kernel
+def _pair_tail(
+    parts: Array,
+    sender: Sides,
+    receiver: Sides,
+    same_type: bool,
+    summary: int,
+    rule: int,
+    geometric: bool,
+    score: float,
+) -> float:
+    if same_type and parts[SHARED] >= 0:
+        return _overlapping_tail(sender[0], sender[1][summary, rule], parts, rule == 1, geometric, score)
+    ligand = null_at(sender[0], sender[1][summary, rule, parts[LIGAND]])
+    receptor = null_at(receiver[0], receiver[1][summary, rule, parts[RECEPTOR]])
+    return joint_tail(ligand, receptor, 0.0 if geometric else 0.5, score * score if geometric else score)
+
+
+@kernel
+def _null_moments(parts: Array, sender: Sides, receiver: Sides, same_type: bool) -> tuple[float, float]:
+    """Mean and standard deviation of the average of the two sides' means."""
+    ligand, receptor = sender[1][0, 0, parts[LIGAND]], receiver[1][0, 0, parts[RECEPTOR]]
+    sd_a, sd_b = sender[0][ligand + SD], receiver[0][receptor + SD]
+    sd = sd_a + sd_b if same_type and parts[LIGAND] == parts[RECEPTOR] else math.hypot(sd_a, sd_b)
+    return (sender[0][ligand + MEAN] + receiver[0][receptor + MEAN]) / 2, sd / 2
+
+
+@kernel
 def pair_p_values(
     parts: Array, scores: Array, sender: Sides, receiver: Sides, same_type: bool, numbers: Array, start: int
 ) -> None:
@@ -92,12 +119,11 @@ def pair_p_values(
     parts: int64[rows, 8]. scores: int64[K, 3]. numbers: float64[2K + 1, any], which gets K scores,
     K p-values and z in its columns from `start`.
     """
-    sender_nulls, sender_offsets, ligands = sender
-    receiver_nulls, receiver_offsets, receptors = receiver
+    _, sender_offsets, ligands = sender
+    _, receiver_offsets, receptors = receiver
     n_scores, out = len(scores), numbers[:, start:]
     for row in range(len(parts)):
         ligand, receptor = parts[row, LIGAND], parts[row, RECEPTOR]
-        overlap = same_type and parts[row, SHARED] >= 0
         # Between single genes both rules for a complex give one test.
         no_complex = sender_offsets[0, 0, ligand] == sender_offsets[0, 1, ligand]
         no_complex &= receiver_offsets[0, 0, receptor] == receiver_offsets[0, 1, receptor]
@@ -110,23 +136,38 @@ def pair_p_values(
                 for earlier in range(max(at - 2, 0), at if no_complex else 0):
                     if scores[earlier, SUMMARY] == summary and scores[earlier, IS_GEOMETRIC] == geometric:
                         p = out[n_scores + earlier, row]
-            if p < 0 and overlap:
-                p = _overlapping_tail(
-                    sender_nulls, sender_offsets[summary, rule], parts[row], rule == 1, geometric == 1, score
-                )
-            elif p < 0:
-                null_a = null_at(sender_nulls, sender_offsets[summary, rule, ligand])
-                null_b = null_at(receiver_nulls, receiver_offsets[summary, rule, receptor])
-                p = joint_tail(null_a, null_b, 0.0 if geometric else 0.5, a * b if geometric else score)
+            if p < 0:
+                p = _pair_tail(parts[row], sender, receiver, same_type, summary, rule, geometric == 1, score)
             out[at, row], out[n_scores + at, row] = score, _bounded(p)
 
-        at_a, at_b = sender_offsets[0, 0, ligand], receiver_offsets[0, 0, receptor]
-        excess = (
-            ligands[0, 0, ligand] + receptors[0, 0, receptor] - sender_nulls[at_a + MEAN] - receiver_nulls[at_b + MEAN]
-        )
-        sd_a, sd_b = sender_nulls[at_a + SD], receiver_nulls[at_b + SD]
-        sd = sd_a + sd_b if same_type and ligand == receptor else math.hypot(sd_a, sd_b)
+        mean, sd = _null_moments(parts[row], sender, receiver, same_type)
+        excess = (ligands[0, 0, ligand] + receptors[0, 0, receptor]) / 2 - mean
         out[2 * n_scores, row] = excess / sd if sd > 0 else 0.0
+
+
+@kernel
+def pair_thresholds(parts: Array, sender: Sides, receiver: Sides, same_type: bool, level: float) -> Array:
+    """float64[rows]: the score mean_min_arithmetic that the null exceeds with probability `level`."""
+    thresholds = np.zeros(len(parts))
+    for row in range(len(parts)):
+        mean, sd = _null_moments(parts[row], sender, receiver, same_type)
+        if _pair_tail(parts[row], sender, receiver, same_type, 0, 0, False, 1e-12) <= level:
+            continue
+        # Secant steps on the log of the tail, which is nearly straight, kept inside Cantelli's bound.
+        low, high, score, slope = 0.0, mean + sd / math.sqrt(level), mean + 1.7 * sd, -2 / sd
+        last_score = last_miss = 0.0
+        for step in range(60):
+            miss = math.log(_bounded(_pair_tail(parts[row], sender, receiver, same_type, 0, 0, False, score)) / level)
+            low, high = (score, high) if miss > 0 else (low, score)
+            if abs(miss) < 1e-4 or high - low < 1e-5 * sd:
+                break
+            if step > 0:
+                slope = (miss - last_miss) / (score - last_score)
+            last_score, last_miss, score = score, miss, score - miss / slope
+            if step >= 8 or not low < score < high:
+                score = (low + high) / 2
+        thresholds[row] = score
+    return thresholds
 
 
 @kernel

@@ -1,0 +1,47 @@
+"""Which genes were measured in which cells. A gene that an input lacks is unknown there, not zero."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cccdist.arrays import Array
+from cccdist.io.labels import LEFT_OUT, Labels
+from cccdist.sketch.atlas import Atlas
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """An origin is an input, or one of the data sets that an input joins."""
+
+    codes: list[Array]
+    """For each source, each cell's origin * n_groups + group, or LEFT_OUT."""
+    measured: Array
+    """bool[origins, genes]."""
+    n_groups: int
+
+    @classmethod
+    def of(cls, atlas: Atlas, labels: Labels, n_genes: int, gene_of_column: Sequence[Array]) -> "Coverage":
+        n_groups, codes = len(labels.names), []
+        measured: list[Array] = []
+        for source, groups, genes in zip(atlas.sources, labels.codes, gene_of_column, strict=True):
+            origins, measured_columns = source.coverage()
+            joined = (origins.astype(np.int32) + len(measured)) * n_groups + groups
+            codes.append(np.where(groups == LEFT_OUT, LEFT_OUT, joined))
+            for columns in measured_columns:
+                measured.append(np.zeros(n_genes, bool))
+                measured[-1][genes[columns & (genes >= 0)]] = True
+        return cls(codes, np.array(measured), n_groups)
+
+    @property
+    def n_codes(self) -> int:
+        return len(self.measured) * self.n_groups
+
+    def sizes(self) -> Array:
+        """The cells that have each code."""
+        return np.sum([np.bincount(each[each != LEFT_OUT], minlength=self.n_codes) for each in self.codes], axis=0)
+
+    def count_measured(self, sizes: Array) -> Array:
+        """int64[groups, genes], from the cells that have each code."""
+        # In floats, which are exact here and which BLAS multiplies.
+        return (sizes.reshape(-1, self.n_groups).T.astype(float) @ self.measured).astype(np.int64)

@@ -16,13 +16,13 @@ from cccdist.sketch.histograms import sketch_atlas
 def read(*stores: str) -> None:
     """The floor: decode every chunk of the matrix, with as many threads, and do nothing with it."""
     arrays = [zarr.open_array(f"{store}/X/{name}", mode="r") for store in stores for name in ("data", "indices")]
-    with ThreadPoolExecutor(Executor.of().workers) as pool:
+    with ThreadPoolExecutor(Executor().workers) as pool:
         for array in arrays:
             sum(pool.map(lambda chunk, array=array: array.blocks[chunk].size, range(array.nchunks)))
 
 
 def scan(db: str, *stores: str) -> None:
-    with open_atlas(stores, Executor.of(quiet=True), layer=None, values=None) as atlas:
+    with open_atlas(stores, Executor(quiet=True), layer=None, values=None) as atlas:
         database = load_database(db, atlas.gene_names_by_input)
         labels = read_labels(atlas.sources, "cell_type")
         sketch_atlas(atlas, labels, database.genes, atlas.gene_positions(database.genes))

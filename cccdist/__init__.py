@@ -6,7 +6,7 @@ from cccdist.errors import DataWarning, InputError
 from cccdist.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from cccdist import reference
+    from cccdist import deploy, reference
     from cccdist.io.results import Result, load
     from cccdist.prepare.ingest import ingest
     from cccdist.prepare.inspect import inspect
@@ -22,6 +22,7 @@ __all__ = [
     "InputError",
     "Result",
     "demo",
+    "deploy",
     "explain",
     "ingest",
     "inspect",
@@ -37,6 +38,7 @@ __getattr__ = lazy_exports(
     {
         "Result": "io.results:Result",
         "demo": "simulation.demo:demo",
+        "deploy": "deploy",
         "explain": "scores.explain:explain",
         "ingest": "prepare.ingest:ingest",
         "inspect": "prepare.inspect:inspect",

@@ -1,3 +1,4 @@
+import os
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -62,3 +63,13 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield served
         httpd.shutdown()
+
+
+@pytest.fixture(scope="session")
+def clean_panel(_atlas):
+    return cccdist.reference.build(_atlas, cell_type="cell_type")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("servers") and not os.environ.get("CCCDIST_TEST_SERVERS"):
+        pytest.skip("needs the servers of .ci/servers")

@@ -87,7 +87,8 @@ def test_cells_count_once_and_unmeasured_genes_are_not_zeros(atlas, census, monk
         ("disease == 'normal'", "is_primary_data == False", "no primary cell"),
         ("disease ==", "illness ==", "cannot read the Census"),
         ('cell_type = "cell_type"', 'cell_type = "label"', "no column 'label'"),
-        ('uri = "census"', 'uri = "absent"', "cannot read the Census"),
+        ('uri = "census"', 'uri = "absent"', "matches no file"),
+        ('uri = "census"', 'uri = "census/census_info"', "cannot read the Census"),
     ],
 )
 def test_bad_recipes(census, old, new, message):

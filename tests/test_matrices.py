@@ -114,7 +114,7 @@ def test_the_sketch_is_numpys_histogram(counts, seed):
     labels = np.random.default_rng(seed).choice(["a", "b", "c"], len(counts))
     data = make_atlas(sparse.csr_matrix(counts), labels, list("VWXYZ"))
     halves = [data[: len(counts) // 2].copy(), data[len(counts) // 2 :].copy()]
-    with open_atlas(halves, Executor.of(), layer=None, values=None) as atlas:
+    with open_atlas(halves, Executor(), layer=None, values=None) as atlas:
         sketch = sketch_atlas(
             atlas, read_labels(atlas.sources, "cell_type"), ["X", "V"], atlas.gene_positions(["X", "V"])
         )

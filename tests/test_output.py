@@ -1,7 +1,6 @@
 """Result folders: complete or absent, and never at the cost of other files."""
 
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,6 +8,7 @@ from helpers import assert_identical, run
 
 import cccdist
 from cccdist import InputError
+from cccdist.io import output
 from cccdist.io.results import result_writer
 
 
@@ -70,26 +70,23 @@ def test_a_failed_run_leaves_things_as_they_were(atlas, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
-@pytest.mark.parametrize("step", range(6))
+@pytest.mark.parametrize("step", range(5))
 def test_a_kill_while_publishing_is_never_read_and_is_mended(atlas, clean, tmp_path, monkeypatch, step):
     run(atlas[:200], out=tmp_path)
-    replace, steps = Path.replace, iter(range(99))
+    move, steps = output.move_file, iter(range(99))
 
-    def replace_until_killed(path, target):
+    def move_until_killed(path, target):
         if next(steps) == step:
-            monkeypatch.setattr("cccdist.io.output.Output.clear_interrupted", lambda _: None)
+            monkeypatch.setattr("cccdist.io.output.Output.clear_interrupted", lambda *_, **__: None)
             raise SystemExit
-        return replace(path, target)
+        return move(path, target)
 
-    monkeypatch.setattr(Path, "replace", replace_until_killed)
+    monkeypatch.setattr(output, "move_file", move_until_killed)
     with pytest.raises(SystemExit):
         run(atlas, out=tmp_path, overwrite=True)
     monkeypatch.undo()
-    if step:
-        with pytest.raises(InputError, match="not a finished result"):
-            cccdist.load(tmp_path)
-    else:
-        assert cccdist.load(tmp_path).manifest["n_cells"] == 200
+    with pytest.raises(InputError, match="not a finished result"):
+        cccdist.load(tmp_path)
     run(atlas, out=tmp_path, overwrite=True)
     assert_identical(cccdist.load(tmp_path), clean)
     assert not list(tmp_path.glob(".*"))

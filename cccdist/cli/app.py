@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer, echo
 
 import cccdist
+from cccdist.cli import deploy, reference, summaries
 from cccdist.cli import options as o
-from cccdist.cli import reference, summaries
 from cccdist.cli.summaries import report
 
 # Without rich markup, help starts faster and brackets in users' text stay text.
@@ -18,6 +18,7 @@ app = Typer(
     rich_markup_mode=None,
 )
 app.add_typer(reference.app, name="reference")
+app.add_typer(deploy.app, name="deploy")
 
 
 def _show_version(asked: bool) -> None:
@@ -39,6 +40,7 @@ def _before(
 def demo(
     out: Annotated[str | None, Option(metavar="DIR", help="The result folder; by default a new cccdist-demo.")] = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
     quiet: o.Quiet = False,
@@ -49,7 +51,7 @@ def demo(
         quiet,
     )
     folder = out or summaries.unused_folder("cccdist-demo")
-    result = cccdist.demo(out=folder, workers=workers, seed=seed, overwrite=overwrite, quiet=quiet)
+    result = cccdist.demo(out=folder, workers=workers, scheduler=scheduler, seed=seed, overwrite=overwrite, quiet=quiet)
     report(summaries.of_result(result), quiet)
     echo(summaries.of_demo(result))
 
@@ -62,6 +64,7 @@ def inspect(
     values: o.Values = None,
     verify: Annotated[bool, Option("--verify", help="Read everything, and fail on damage or bad values.")] = False,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Describe an input, and what a run on it would need."""
@@ -76,6 +79,8 @@ def ingest(
     values: o.Values = None,
     where: o.Where = None,
     workers: o.Workers = None,
+    memory: o.Memory = None,
+    scheduler: o.Scheduler = None,
     overwrite: o.Overwrite = False,
     quiet: o.Quiet = False,
 ) -> None:
@@ -111,6 +116,7 @@ def run(
     where: o.Where = None,
     workers: o.Workers = None,
     memory: o.Memory = None,
+    scheduler: o.Scheduler = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
     quiet: o.Quiet = False,
@@ -134,6 +140,7 @@ def markers(
     where: o.Where = None,
     workers: o.Workers = None,
     memory: o.Memory = None,
+    scheduler: o.Scheduler = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
     quiet: o.Quiet = False,

@@ -32,8 +32,11 @@ Values = Annotated[
     Option(metavar="KIND", help="counts, normalized or log. Counts and logs are recognised without it."),
 ]
 Where = Annotated[str | None, Option(metavar="EXPR", help="Keep the cells that match a pandas expression on obs.")]
-Workers = Annotated[int | None, Option(metavar="N", help="Threads; by default one for each core.")]
-Memory = Annotated[str | None, Option(metavar="SIZE", help="Refuse a job that needs more than this, such as 8GB.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Local threads; by default one for each core.")]
+Memory = Annotated[str | None, Option(metavar="SIZE", help="A budget such as 8GB: the job is sized to it, or refused.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on; by default DASK_SCHEDULER_ADDRESS, if set.")
+]
 Seed = Annotated[int, Option(metavar="N", help="Seeds the commands that draw random numbers.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what cccdist wrote to --out before.")]
 Quiet = Annotated[bool, Option("--quiet", help="Print no progress and no summary.")]

@@ -38,7 +38,7 @@ def of_result(result: "Result") -> str:
             f"{manifest['tables']['interactions']:,} combinations: {calls['significant']:,} significant; "
             f"against the panel, {calls['up']:,} up and {calls['down']:,} down.",
         ]
-    lines.append(f"Results: {Path(result.folder or '', next(iter(result)))}.parquet")
+    lines.append(f"Results: {result.folder}/{next(iter(result))}.parquet")
     return "\n".join(lines)
 
 

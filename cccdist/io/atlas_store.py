@@ -10,6 +10,7 @@ import zarr
 
 from cccdist.arrays import Array
 from cccdist.io.labels import label_text
+from cccdist.io.paths import for_zarr
 from cccdist.io.zarr_writer import EVERY_CHUNK, ZarrWriter
 
 STORE_ENTRIES = {"X", "obs", "var", "obsm", "varm", "layers", "obsp", "varp", "uns"}
@@ -20,15 +21,19 @@ class StoreWriter(ZarrWriter):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, _encoding("anndata", "0.1.0"))
         for name in sorted(STORE_ENTRIES - {"X", "obs", "var"}):
-            self.root.create_group(name, attributes=_encoding("dict", "0.1.0"))
+            self.group(name, _encoding("dict", "0.1.0"))
 
     def array_attributes(self, dtype: Any) -> dict[str, Any]:
         return super().array_attributes(dtype) | _encoding("string-array" if dtype is str else "array", "0.2.0")
 
+    def started_matrix(self) -> Any:
+        """The type of the values of an X that an interrupted job created; None without one."""
+        return self.root["X/data"].dtype.type if "X/indices" in self.root else None
+
     def start_matrix(self, indptr: Array, n_genes: int, dtype: type) -> None:
         """Create X, whose `data` and `indices` tasks then fill with `write_values`."""
         attributes = _encoding("csr_matrix", "0.1.0") | {"shape": [len(indptr) - 1, n_genes]}
-        self.root.create_group("X", attributes=attributes, overwrite=True)
+        self.group("X", attributes)
         # anndata hands these to SciPy as they are stored, and SciPy works with no narrower indices.
         self.create("X/indptr", indptr.shape, np.int32 if indptr[-1] < 2**31 else np.int64)[:] = indptr
         for name, each in (("data", dtype), ("indices", np.int32)):
@@ -38,7 +43,7 @@ class StoreWriter(ZarrWriter):
         self, key: str, n_rows: int, index: Iterable[pd.Series], columns: Iterable[tuple[str, pd.Series]]
     ) -> None:
         """Write a data frame from its index in pieces and its columns one by one."""
-        group = self.root.create_group(key)
+        group = self.group(key)
         self.write_rows(f"{key}/_index", (n_rows,), str, (piece.astype(str).to_numpy(object) for piece in index))
         names = []
         for name, column in columns:
@@ -55,7 +60,7 @@ class StoreWriter(ZarrWriter):
             parts = {"": column.to_numpy(float, na_value=np.nan)}
         elif column.dtype.kind in "biu":
             kind = "nullable-boolean" if column.dtype.kind == "b" else "nullable-integer"
-            self.root.create_group(key, attributes=_encoding(kind, "0.1.0"))
+            self.group(key, _encoding(kind, "0.1.0"))
             parts = {
                 "/values": column.to_numpy(column.dtype.numpy_dtype, na_value=0),
                 "/mask": column.isna().to_numpy(),
@@ -66,9 +71,7 @@ class StoreWriter(ZarrWriter):
             if categories.dtype.kind not in "biuf":
                 labels = column.map(label_text, na_action="ignore").astype("category").cat
                 categories = labels.categories.to_numpy(object)
-            self.root.create_group(
-                key, attributes=_encoding("categorical", "0.2.0") | {"ordered": bool(labels.ordered)}
-            )
+            self.group(key, _encoding("categorical", "0.2.0") | {"ordered": bool(labels.ordered)})
             parts = {"/codes": labels.codes.to_numpy(), "/categories": categories}
         for suffix, values in parts.items():
             self.write(key + suffix, values)
@@ -77,7 +80,7 @@ class StoreWriter(ZarrWriter):
 def write_values(folder: Path, start: int, indices: Array, data: Array) -> None:
     """Write whole chunks of X from position `start`. Each chunk must have one writer, or values are lost."""
     for name, values in (("indices", indices), ("data", data)):
-        array = zarr.open_array(folder / "X" / name, mode="r+").with_config(EVERY_CHUNK)
+        array = zarr.open_array(**for_zarr(folder / "X" / name), mode="r+").with_config(EVERY_CHUNK)
         array[start : start + len(values)] = values
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,8 +52,12 @@ class Census:
 @dataclass(frozen=True, eq=False)
 class CensusMatrix(Matrix):
     cell_ids: Array
-    """Rising."""
+    """Rising, from `first_row` on."""
+    first_row: int = 0
     layout = "soma"
+
+    def for_task(self, rows: slice) -> "CensusMatrix":
+        return replace(self, cell_ids=self.cell_ids[rows], first_row=rows.start)
 
     def blocks(self, rows: slice) -> Iterator[Block]:
         from scipy.sparse import coo_array
@@ -64,7 +68,7 @@ class CensusMatrix(Matrix):
             counts = self.place.experiment(opened).ms["RNA"].X["raw"]  # type: ignore[attr-defined]
             for part in even_slices(rows.stop - rows.start, height):
                 band = slice(rows.start + part.start, rows.start + part.stop)
-                ids = self.cell_ids[band]
+                ids = self.cell_ids[band.start - self.first_row : band.stop - self.first_row]
                 table = counts.read(coords=(ids,)).tables().concat()
                 cells, genes, data = (table[name].to_numpy() for name in ("soma_dim_0", "soma_dim_1", "soma_data"))
                 block = coo_array((data, (np.searchsorted(ids, cells), genes)), shape=(len(ids), self.shape[1]))

@@ -14,6 +14,7 @@ import pandas as pd
 from cccdist.errors import InputError, listing
 from cccdist.io.downloads import download
 from cccdist.io.genes import ABSENT, GeneNames, match_genes
+from cccdist.io.paths import as_path
 from cccdist.io.tables import Table, name_of, read_table
 
 DEFAULT_DATABASE = "cellphonedb-v4"
@@ -76,7 +77,7 @@ def read_databases(db: Table) -> list[Database]:
         return [_from_cellphonedb(zipfile.Path(download_cellphonedb_v5()), "cellphonedb-v5")]
     if name.casefold().startswith("liana:"):
         return [_from_liana(name.partition(":")[2])]
-    path = Path(name).expanduser()
+    path = as_path(name)
     if not path.exists():
         raise InputError(
             f"--db {name} is not a file, a folder or a known name (cellphonedb-v4, cellphonedb-v5, liana:NAME)."
@@ -169,7 +170,7 @@ def download_cellphonedb_v5() -> Path:
 
 def _from_zip(path: Path) -> Database:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             found = [name for name in archive.namelist() if Path(name).name == "interaction_table.csv"]
             if len(found) != 1:
                 raise InputError(f"{path} must hold one interaction_table.csv, as a CellPhoneDB zip does.")

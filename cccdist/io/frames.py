@@ -1,6 +1,6 @@
 """`obs` and `var`, a column at a time: an atlas's whole `obs` can outweigh everything else in a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,6 +25,9 @@ class Frame(Protocol):
     def column(self, name: str) -> pd.Series:
         """One column, or the index by `index_name`, numbered from 0."""
 
+    def part(self, rows: slice, columns: list[str]) -> "Frame":
+        """Some rows, with no more in it than reading them takes."""
+
 
 @dataclass(frozen=True, eq=False)
 class FrameInMemory:
@@ -47,6 +50,9 @@ class FrameInMemory:
             return pd.Series(self.frame.index)
         return self.frame.iloc[:, self.columns.index(name)].reset_index(drop=True)
 
+    def part(self, rows: slice, columns: list[str]) -> "Frame":
+        return FrameInMemory(self.frame.iloc[rows, list(map(self.columns.index, columns))].reset_index(drop=True))
+
 
 @dataclass(frozen=True)
 class StoredFrame:
@@ -56,16 +62,20 @@ class StoredFrame:
     columns: tuple[str, ...]
     index_name: str
     n_rows: int
+    rows: slice | None = None
+
+    def part(self, rows: slice, columns: list[str]) -> "Frame":
+        return replace(self, rows=rows, n_rows=rows.stop - rows.start, columns=tuple(columns))
 
     def column(self, name: str) -> pd.Series:
         with self.place.open() as group:
             node = group[name]
             if not is_group(node):
-                return pd.Series(_read(node))
+                return pd.Series(_read(node, self.rows))
             if "codes" in node:
-                codes, categories = _read(node["codes"]), _read_categories(node["categories"])
+                codes, categories = _read(node["codes"], self.rows), _read_categories(node["categories"])
                 return pd.Series(pd.Categorical.from_codes(codes, categories, bool(node.attrs["ordered"])))
-            return pd.Series(pd.array(_read(node["values"]))).mask(_read(node["mask"]))
+            return pd.Series(pd.array(_read(node["values"], self.rows))).mask(_read(node["mask"], self.rows))
 
 
 def stored_frame(place: Stored) -> Frame | None:
@@ -83,10 +93,11 @@ def _read_categories(node: Any) -> Any:
     return _read(node["values"] if is_group(node) else node)
 
 
-def _read(array: Any) -> Any:
+def _read(array: Any, rows: slice | None = None) -> Any:
+    """Only a whole column is checked for lost chunks. Planning reads it whole before any task reads a part."""
     is_text = array.dtype.kind in "OSTU"
-    values = array.asstr()[...] if is_text and hasattr(array, "asstr") else array[...]
-    for (gap,) in missing_chunks(array):
+    values = (array.asstr() if is_text and hasattr(array, "asstr") else array)[rows or ...]
+    for (gap,) in [] if rows else missing_chunks(array):
         if not _may_be_empty(values, gap, array.basename):
             raise lost_chunk(array)
     return values.astype(object) if is_text else values

@@ -1,8 +1,9 @@
 """Which group each cell belongs to, and which cells are left out."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,45 @@ LEFT_OUT = -1
 
 
 @dataclass(frozen=True, eq=False)
+class CellCodes:
+    """How to give each cell of one input its number. Tasks carry this, and read the labels of their own rows."""
+
+    obs: Frame
+    code_of: Mapping[str, Mapping[str, int]]
+    """For each of some columns, the numbers of its labels. A cell's is their sum; without one it is LEFT_OUT."""
+    kept: Array | None = None
+    """`--where`, as packed bits."""
+    offset: int = 0
+
+    def part(self, rows: slice) -> "CellCodes | None":
+        """None if `--where` keeps none of them."""
+        kept = None
+        if self.kept is not None:
+            bits = np.unpackbits(self.kept[rows.start // 8 : rows.stop // 8 + 1])
+            kept = np.packbits(bits[rows.start % 8 :][: rows.stop - rows.start])
+            if not kept.any():
+                return None
+        return replace(self, obs=self.obs.part(rows, list(self.code_of)), kept=kept)
+
+    def read(self) -> Array:
+        codes = np.full(self.obs.n_rows, self.offset, np.int32)
+        known = np.ones(len(codes), bool) if self.kept is None else np.unpackbits(self.kept, count=len(codes)) > 0
+        for column, code_of in self.code_of.items():
+            local, values = pd.factorize(self.obs.column(column))
+            numbers = np.array([*(code_of.get(label_text(value), LEFT_OUT) for value in values), LEFT_OUT], np.int32)[
+                local
+            ]
+            codes += numbers
+            known &= numbers != LEFT_OUT
+        return np.where(known, codes, np.int32(LEFT_OUT))
+
+
+@dataclass(frozen=True, eq=False)
 class Labels:
     names: list[str]
     """In text order, so that neither row order nor category order matters."""
-    codes: list[Array]
-    """For each source, each cell's position in `names`, or LEFT_OUT."""
+    codes: list[CellCodes]
+    """For each source, how to find each cell's position in `names`."""
     sizes: Array
     dropped: list[str]
     """Labels that `--where` left without cells."""
@@ -49,29 +84,43 @@ def read_labels(sources: Sequence[Source], column: str, where: str | None = None
                 f"column {column!r} is not in obs of {source.name}. Columns that look like labels: "
                 f"{listing(label_columns(source.obs), most=12)}. Pass one with --cell-type."
             )
-    codes, texts = _factorize([source.obs.column(column) for source in sources], column)
-    matching = np.concatenate(cells_matching(sources, where))
-    n_unlabelled = int(np.count_nonzero(matching & (codes == LEFT_OUT)))
-    codes[~matching] = LEFT_OUT
+    # One input at a time, and nothing kept for each cell, so that planning needs little memory at any size.
+    sizes: Counter[str] = Counter()
+    packed, n_matching, n_not_primary = [], 0, 0
+    for source, matching in zip(sources, cells_matching(sources, where), strict=True):
+        local, values = pd.factorize(source.obs.column(column))
+        # Before they are spelled out, which takes long if they are barcodes. `--where` may yet leave few of them.
+        if len(values) > 50 * MOST_LABELS:
+            _require_few(len(values), column)
+        texts = [*map(label_text, values), ""]  # As text, 1, 1.0 and "1" are one label.
+        labelled = matching & np.array([bool(text.strip()) for text in texts])[local]
+        for text, size in zip(texts, np.bincount(local[labelled], minlength=len(texts)).tolist(), strict=True):
+            sizes[text] += size
+        packed.append(np.packbits(matching) if where else None)
+        n_matching += int(np.count_nonzero(matching))
+        n_not_primary += _count_not_primary(source, labelled)
 
-    sizes = np.bincount(codes[codes != LEFT_OUT], minlength=len(texts))
-    used = np.flatnonzero(sizes)
-    if len(used) == 0:
-        raise InputError(
-            f"no cells are left: column {column!r} has no label for any{' that --where keeps' * bool(where)}."
+    names = sorted(text for text, size in sizes.items() if size)
+    if not names:
+        among = " that --where keeps" if where else ""
+        raise InputError(f"no cells are left: column {column!r} has no label for any{among}.")
+    _require_few(len(names), column)
+    if n_not_primary:
+        warnings.warn(
+            f"{n_not_primary:,} cells have is_primary_data False: CELLxGENE holds them in another data set too, so "
+            "they may be duplicates here. To leave them out, pass --where 'is_primary_data == True'.",
+            DataWarning,
+            stacklevel=3,
         )
-    _require_few(len(used), column)
-    renumbered = np.full(len(texts) + 1, LEFT_OUT, np.int16)
-    renumbered[used] = np.arange(len(used))
-    per_source = _by_source(renumbered[codes], sources)
+    code_of = {column: {name: code for code, name in enumerate(names)}}
     return Labels(
-        names=[texts[at] for at in used],
-        codes=per_source,
-        sizes=sizes[used],
-        dropped=[texts[at] for at in np.flatnonzero(sizes == 0)],
-        n_unlabelled=n_unlabelled,
-        n_not_matching=int(np.count_nonzero(~matching)),
-        n_not_primary=_count_not_primary(sources, per_source),
+        names=names,
+        codes=[CellCodes(source.obs, code_of, kept) for source, kept in zip(sources, packed, strict=True)],
+        sizes=np.array([sizes[name] for name in names], np.int64),
+        dropped=sorted(text for text, size in sizes.items() if text.strip() and not size),
+        n_unlabelled=n_matching - sizes.total(),
+        n_not_matching=sum(source.obs.n_rows for source in sources) - n_matching,
+        n_not_primary=n_not_primary,
     )
 
 
@@ -86,22 +135,6 @@ def label_columns(obs: Frame) -> dict[str, int]:
         if 1 < n_distinct <= min(MOST_LABELS, max(len(values) // 4, 2)):
             found[name] = n_distinct
     return found
-
-
-def _factorize(parts: list[pd.Series], column: str) -> tuple[Array, list[str]]:
-    """Codes into the sorted labels of all files. Labels are compared as text, so 1, 1.0 and "1" are one."""
-    factorized = [pd.factorize(part) for part in parts]
-    # Before they are spelled out, which takes long if they are barcodes. `--where` may yet leave few of them.
-    if (most := max(len(values) for _, values in factorized)) > 50 * MOST_LABELS:
-        _require_few(most, column)
-    spelled = [[label_text(value) for value in values] for _, values in factorized]
-    texts = sorted({text for part in spelled for text in part if text.strip()})
-    code_of = {text: code for code, text in enumerate(texts)}
-    codes = [
-        np.array([*(code_of.get(text, LEFT_OUT) for text in part), LEFT_OUT], np.int32)[local]
-        for (local, _), part in zip(factorized, spelled, strict=True)
-    ]
-    return np.concatenate(codes), texts
 
 
 def label_text(value: Any) -> str:
@@ -120,15 +153,11 @@ def _require_few(n_labels: int, column: str) -> None:
 def cells_matching(sources: Sequence[Source], where: str | None) -> list[Array]:
     """For each source, which cells satisfy a pandas expression, evaluated over the whole atlas."""
     if not where:
-        return [np.ones(source.obs.n_rows, bool) for source in sources]
+        return [np.broadcast_to(True, source.obs.n_rows) for source in sources]
     matching = _evaluate(sources, where)
     if not matching.any():
         raise InputError(f"no cells are left: --where {where!r} matches none.")
-    return _by_source(matching, sources)
-
-
-def _by_source(by_cell: Array, sources: Sequence[Source]) -> list[Array]:
-    return np.split(by_cell, offsets_of([source.obs.n_rows for source in sources])[1:-1])
+    return np.split(matching, offsets_of([source.obs.n_rows for source in sources])[1:-1])
 
 
 def _evaluate(sources: Sequence[Source], where: str) -> Array:
@@ -151,17 +180,8 @@ def _evaluate(sources: Sequence[Source], where: str) -> Array:
     return matches.astype("boolean").fillna(False).to_numpy(bool)
 
 
-def _count_not_primary(sources: Sequence[Source], codes: list[Array]) -> int:
-    count = 0
-    for source, source_codes in zip(sources, codes, strict=True):
-        if "is_primary_data" in source.obs.columns:
-            repeated = source.obs.column("is_primary_data").isin([False, "False", "false", "FALSE"])
-            count += int(np.count_nonzero(repeated.to_numpy() & (source_codes != LEFT_OUT)))
-    if count:
-        warnings.warn(
-            f"{count:,} cells have is_primary_data False: CELLxGENE holds them in another data set too, so they "
-            "may be duplicates here. To leave them out, pass --where 'is_primary_data == True'.",
-            DataWarning,
-            stacklevel=4,
-        )
-    return count
+def _count_not_primary(source: Source, used: Array) -> int:
+    if "is_primary_data" not in source.obs.columns:
+        return 0
+    repeated = source.obs.column("is_primary_data").isin([False, "False", "false", "FALSE"])
+    return int(np.count_nonzero(repeated.to_numpy() & used))

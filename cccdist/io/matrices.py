@@ -11,7 +11,7 @@ import numpy as np
 
 from cccdist.arrays import Array, even_slices, offsets_of, weighted_slices
 from cccdist.errors import InputError
-from cccdist.io.stores import ForwardReader, chunk_shape, damaged, is_group, open_store, require_chunks
+from cccdist.io.stores import ForwardReader, chunk_shape, damaged, is_group, open_store, require_chunks, store_of
 
 BLOCK_VALUES = 1 << 20
 SAMPLE_VALUES = 1 << 16
@@ -92,6 +92,10 @@ class Matrix:
 
     def blocks(self, rows: slice) -> Iterator[Block]:
         raise NotImplementedError
+
+    def for_task(self, rows: slice) -> "Matrix":
+        """This matrix, with no more in it than reading `rows` takes."""
+        return self
 
     def row_lengths(self, rows: slice) -> Array:
         return np.concatenate([np.diff(block.indptr) for block in self.blocks(rows)])
@@ -241,9 +245,9 @@ def stored_matrix(place: Stored) -> Matrix:
 
 def matrix_in_memory(x: Any) -> Matrix:
     if getattr(x, "backend", None) == "hdf5":
-        return stored_matrix(Stored(Path(x.group.file.filename), x.group.name))
+        return stored_matrix(Stored(Path(x.group.file.filename).absolute(), x.group.name))
     if getattr(x, "backend", None) == "zarr":
-        return stored_matrix(Stored(Path(x.group.store.root), x.group.path))
+        return stored_matrix(Stored(store_of(x.group), x.group.path))
     if hasattr(x, "compute"):
         return LazyMatrix(InMemory(x), x.shape, x.shape[0] * x.shape[1])
     if hasattr(x, "indptr"):

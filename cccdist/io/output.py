@@ -1,25 +1,24 @@
 """Fill an output folder so that it is never half-written and no one else's file is lost.
 
 Files are written to a staging folder inside it and moved up when all are done. The seal, a JSON file that
-lists them, moves last: a folder without its seal is unfinished.
+lists them, moves last: a folder without its seal is unfinished. Each job has a staging folder of its own, which an
+interruption leaves behind for the same job to resume from.
 """
 
 import json
-import shutil
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from cccdist.errors import InputError, listing
-from cccdist.io.sources import PathLike
+from cccdist.io.locks import LOCK, locked
+from cccdist.io.paths import PathLike, as_path, files_below, is_remote, make_folder, move_file, remove_tree
 
 STAGING = ".cccdist-unfinished"
-_LOCK = ".cccdist-lock"
-_REPLACED = "replaced-seal"
+_JOURNAL = "journal.json"
 
 
 @dataclass(frozen=True)
@@ -41,117 +40,144 @@ class Seal:
 
 
 @dataclass(frozen=True)
-class Output:
+class Staging:
+    """Where a job's tasks write. Small enough to travel with them."""
+
     folder: Path
-    seal: Seal
 
     @property
-    def staging(self) -> Path:
-        return self.folder / STAGING / "new"
+    def new(self) -> Path:
+        return self.folder / "new"
 
     @property
     def scratch(self) -> Path:
-        return self.folder / STAGING / "scratch"
+        return self.folder / "scratch"
+
+    @property
+    def marker(self) -> Path:
+        """A file by which workers can show that they see this folder."""
+        return self.folder / "started"
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    seal: Seal
+    staging: Staging
+    confirm_lock: Callable[[], None]
 
     def staged_files(self) -> dict[str, int]:
         """Sizes by relative path, for the seal's `files`."""
-        sizes = {name: (self.staging / name).stat().st_size for name in _files_in(self.staging)}
-        return {name: size for name, size in sizes.items() if name != self.seal.file_name}
+        found = files_below(self.staging.new).items()
+        # Zarr's own half-written files, of workers that were lost, are left behind.
+        return {
+            name: size for name, (size, _) in found if name != self.seal.file_name and not name.endswith(".partial")
+        }
 
     def publish(self) -> None:
         """Replace the earlier result, if any, with the staged files, among which is their seal."""
-        names = {path.name for path in self.staging.iterdir()}
-        self.refuse_to_replace_others(names)
-        seal = self.folder / self.seal.file_name
-        if seal.exists():
-            # Kept, so that after a crash the next run still knows which files are ours.
-            seal.replace(self.folder / STAGING / _REPLACED)
-        self._remove(self._listed_in(self.folder / STAGING / _REPLACED))
-        for name in sorted(names - {seal.name}):
-            (self.staging / name).replace(self.folder / name)
-        (self.staging / seal.name).replace(seal)
+        seal, new = self.folder / self.seal.file_name, list(self.staged_files())
+        self.confirm_lock()
+        self.refuse_to_replace_others({name.split("/")[0] for name in new} | {seal.name})
+        old = self._listed_in(seal)
+        # Without a seal, only this tells the next run which files are ours.
+        (self.folder / STAGING / _JOURNAL).write_text(json.dumps(sorted(old.union(new))))
+        seal.unlink(missing_ok=True)
+        self._remove(old)
+        for name in [*new, seal.name]:
+            move_file(self.staging.new / name, self.folder / name)
 
     def refuse_to_replace_others(self, names: set[str]) -> None:
         seal = self.folder / self.seal.file_name
         ours = self._listed_in(seal) | ({seal.name} if self.seal.read(seal) else set())
-        in_the_way = [name for name in _files_in(self.folder, names) if name not in ours]
-        if in_the_way:
+        if in_the_way := [name for name in self._files_at(names) if name not in ours]:
             raise InputError(
                 f"--overwrite replaces only what cccdist wrote, and {self.folder} holds other files where the "
                 f"new ones would go: {listing(in_the_way, 3)}. Move them, or choose another --out."
             )
 
-    def clear_interrupted(self) -> None:
-        """Remove what a killed run left behind."""
-        replaced, staged = self.folder / STAGING / _REPLACED, self.staging / self.seal.file_name
-        if not (self.folder / self.seal.file_name).exists():
-            moved = {name for name in self._listed_in(staged) if not (self.staging / name).exists()}
-            self._remove(self._listed_in(replaced) | moved)
-        shutil.rmtree(self.folder / STAGING, ignore_errors=True)
+    def clear_interrupted(self, *, keep_ours: bool) -> None:
+        """Remove what other runs left behind, and everything if publishing had begun."""
+        unfinished = self.folder / STAGING
+        with suppress(FileNotFoundError):
+            journal, keep_ours = (unfinished / _JOURNAL).read_text(), False
+            if not (self.folder / self.seal.file_name).exists():
+                with suppress(ValueError):  # Cut short, so nothing had moved yet.
+                    self._remove(set(json.loads(journal)))
+        if not keep_ours:
+            remove_tree(unfinished)
+        for name in _entries(unfinished) - {self.staging.folder.name}:
+            remove_tree(unfinished / name)
 
     def _listed_in(self, seal: Path) -> set[str]:
         return set((self.seal.read(seal) or {}).get("files", ()))
 
+    def _files_at(self, entries: set[str]) -> list[str]:
+        present = sorted(entries & _entries(self.folder))
+        return [f"{entry}/{name}".rstrip("/") for entry in present for name in files_below(self.folder / entry)]
+
     def _remove(self, names: set[str]) -> None:
         # Going by what is there, a seal that was tampered with cannot point outside the folder.
-        for name in names.intersection(_files_in(self.folder, {name.split("/")[0] for name in names})):
+        for name in names.intersection(self._files_at({name.split("/")[0] for name in names})):
             (self.folder / name).unlink()
             with suppress(OSError):
-                for parent in list(Path(name).parents)[:-1]:
+                for parent in [] if is_remote(self.folder) else list(Path(name).parents)[:-1]:
                     (self.folder / parent).rmdir()
 
 
 @contextmanager
-def claim_output(out: PathLike, seal: Seal, *, overwrite: bool, names: set[str]) -> Iterator[Output]:
-    """Hold `out` for one run, which will write the top-level entries `names` and the seal."""
-    folder = Path(out).expanduser()
-    if folder.exists() and not folder.is_dir():
+def claim_output(
+    out: PathLike, seal: Seal, *, overwrite: bool, names: set[str], job: str | None = None
+) -> Iterator[Output]:
+    """Hold `out` for one run, which will write the top-level entries `names` and the seal.
+
+    `job` is the run's fingerprint. Without one, it cannot be resumed.
+    """
+    folder = as_path(out)
+    is_new = not is_remote(folder) and not folder.exists()
+    if not is_remote(folder) and folder.is_file():
         raise InputError(f"--out {folder} is a file. Name a folder.")
-    output, is_new = Output(folder, seal), not folder.exists()
     try:
-        with _locked(folder):
+        with locked(folder) as confirm_lock:
+            output = Output(folder, seal, Staging(folder / STAGING / (job or uuid.uuid4().hex)), confirm_lock)
+            _require_room(output, overwrite, names)
+            keep = job is not None
             try:
-                output.clear_interrupted()
-                present = sorted(path.name for path in folder.iterdir() if path.name != _LOCK)
-                if present and not overwrite:
-                    raise InputError(
-                        f"--out {folder} is not empty ({listing(present, 3)}). Choose another folder, or pass "
-                        "--overwrite, which replaces only what cccdist wrote there."
-                    )
-                if (found := (seal.read(folder / seal.file_name) or {}).get("kind", seal.kind)) != seal.kind:
-                    raise InputError(f"--out {folder} is a cccdist {found}, which no {seal.kind} may replace.")
-                output.refuse_to_replace_others({*names, seal.file_name})
-                output.staging.mkdir(parents=True)
-                output.scratch.mkdir()
+                make_folder(output.staging.new)
+                make_folder(output.staging.scratch)
+                output.staging.marker.write_bytes(b"")
                 yield output
+            except InputError:
+                keep = False  # The same job would fail again.
+                raise
             finally:
-                output.clear_interrupted()
+                confirm_lock()
+                output.clear_interrupted(keep_ours=keep)
     finally:
         if is_new:
             with suppress(OSError):
                 folder.rmdir()
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / _LOCK, timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(f"another run is writing to {folder}. Wait for it, or choose another --out.") from error
-    except OSError as error:
-        raise InputError(f"cannot write to --out {folder}: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            (folder / _LOCK).unlink()
-        lock.release()
+def _require_room(output: Output, overwrite: bool, names: set[str]) -> None:
+    folder, seal = output.folder, output.seal
+    if (folder / STAGING / _JOURNAL).exists():
+        output.clear_interrupted(keep_ours=False)
+    if (present := sorted(_entries(folder) - {LOCK, STAGING})) and not overwrite:
+        raise InputError(
+            f"--out {folder} is not empty ({listing(present, 3)}). Choose another folder, or pass "
+            "--overwrite, which replaces only what cccdist wrote there."
+        )
+    if (found := (seal.read(folder / seal.file_name) or {}).get("kind", seal.kind)) != seal.kind:
+        raise InputError(f"--out {folder} is a cccdist {found}, which no {seal.kind} may replace.")
+    output.refuse_to_replace_others({*names, seal.file_name})
+    output.clear_interrupted(keep_ours=True)
 
 
-def _files_in(folder: Path, names: set[str] | None = None) -> list[str]:
-    """Relative paths of the files at or below the entries `names` of `folder`."""
-    entries = [path for path in folder.iterdir() if names is None or path.name in names]
-    below = [path for entry in entries if entry.is_dir() for path in entry.rglob("*")]
-    return sorted(path.relative_to(folder).as_posix() for path in entries + below if not path.is_dir())
+def _entries(folder: Path) -> set[str]:
+    try:
+        if is_remote(folder):  # Some stores keep listing a prefix whose last object is gone.
+            return {name.split("/")[0] for name in files_below(folder)} - {""}
+        return {path.name for path in folder.iterdir()}
+    except (FileNotFoundError, NotADirectoryError):
+        return set()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from cccdist.arrays import Array
 from cccdist.errors import InputError
 from cccdist.io.datasets import dataset
 from cccdist.io.output import Output, claim_output
+from cccdist.io.paths import PathLike, as_path
 from cccdist.io.records import require_format, signature
-from cccdist.io.sources import PathLike
 from cccdist.io.stores import RECORD_ATTRIBUTE, open_store, require_chunks
 from cccdist.io.zarr_writer import ZarrWriter, store_seal
 
@@ -47,7 +46,7 @@ def record_of(panel: xr.Dataset) -> dict[str, Any]:
 
 
 def read_panel(path: PathLike) -> xr.Dataset:
-    path = Path(path).expanduser()
+    path = as_path(path)
     record = _SEAL.read(path / _SEAL.file_name)
     if record is None:
         cause = "has no zarr.json of cccdist: it is unfinished, or no panel" if path.exists() else "does not exist"
@@ -63,17 +62,17 @@ def read_panel(path: PathLike) -> xr.Dataset:
 
 
 @contextmanager
-def panel_output(out: PathLike | None, *, overwrite: bool) -> Iterator[Output | None]:
+def panel_output(out: PathLike | None, *, overwrite: bool, job: str | None = None) -> Iterator[Output | None]:
     if out is None:
         yield None
     else:
-        with claim_output(out, _SEAL, overwrite=overwrite, names={*DIMENSIONS, *_COORDINATES}) as output:
+        with claim_output(out, _SEAL, overwrite=overwrite, names={*DIMENSIONS, *_COORDINATES}, job=job) as output:
             yield output
 
 
 def save_panel(panel: xr.Dataset, output: Output | None) -> xr.Dataset:
     if output is not None:
-        store = ZarrWriter(output.staging)
+        store = ZarrWriter(output.staging.new)
         for name, variable in panel.variables.items():
             store.write(str(name), variable.values, dimension_names=variable.dims)
         store.seal(record_of(panel) | {"files": output.staged_files()})

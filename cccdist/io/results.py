@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from cccdist.arrays import Array
 from cccdist.errors import InputError
-from cccdist.io.output import Output, Seal, claim_output
+from cccdist.io.output import Output, Seal, Staging, claim_output
+from cccdist.io.paths import PathLike, as_path, files_below, whole_file
 from cccdist.io.records import require_format, signature
-from cccdist.io.sources import PathLike
 
 RESULT_FORMAT = 1
 MANIFEST = Seal("result", "manifest.json")
@@ -48,7 +48,7 @@ class Result(Mapping[str, pd.DataFrame]):
             table = pa.Table.from_pandas(self[name])
             table = table.filter(pq.filters_to_expression(filters)) if filters else table
             return table.select(columns or table.column_names).to_pandas()
-        return pd.read_parquet(self.folder / f"{name}.parquet", columns=columns, filters=filters)
+        return pd.read_parquet(str(self.folder / f"{name}.parquet"), columns=columns, filters=filters)
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name not in self.__dict__.get("manifest", {}).get("tables", ()):
@@ -71,14 +71,15 @@ class Result(Mapping[str, pd.DataFrame]):
 
 def load(folder: PathLike) -> Result:
     """Open a result folder. Its tables are read when they are first asked for."""
-    folder = Path(folder).expanduser().absolute()
+    folder = as_path(folder)
     manifest = MANIFEST.read(folder / MANIFEST.file_name)
     if manifest is None:
         cause = "has no manifest.json of cccdist, so its run did not finish" if folder.is_dir() else "is no folder"
         raise InputError(f"{folder} is not a finished result: it {cause}.")
     require_format(folder, manifest, "result", RESULT_FORMAT)
+    sizes = {name: size for name, (size, _) in files_below(folder).items()}
     for name, size in manifest["files"].items():
-        if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+        if sizes.get(name) != size:
             raise InputError(f"{folder / name} is missing or has changed since it was written. Run the job again.")
     return Result(manifest, folder, {})
 
@@ -92,23 +93,30 @@ class Part:
 
 
 @dataclass(frozen=True)
-class ResultWriter:
-    """Where a command's tables go. Without an output folder they stay in memory."""
+class TableWriter:
+    """What a task needs to store rows. Without a staging folder they stay in memory."""
 
-    output: Output | None
+    staging: Staging | None
 
     def write(self, name: str, columns: Mapping[str, Any], *, part: int | None = None, keep: bool = True) -> Part:
         """Store a table, or one numbered part of it. With `keep`, the result holds it in memory too."""
         table = pa.table(dict(columns))
-        if self.output is not None:
-            path = self.output.staging / f"{name}.parquet"
-            if part is not None:
-                path.mkdir(exist_ok=True)
-                path /= f"part-{part:06d}.parquet"
+        if self.staging is not None:
+            path = self.staging.new / (f"{name}.parquet" if part is None else f"{name}.parquet/part-{part:06d}.parquet")
             text = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-            # Without Arrow's own schema, dictionary columns open as plain text, not as categories.
-            pq.write_table(table, path, use_dictionary=text, write_statistics=text, store_schema=False)
-        return Part(table.num_rows, table if keep or self.output is None else None)
+            with whole_file(path, self.staging.scratch) as file:
+                # Without Arrow's own schema, dictionary columns open as plain text, not as categories.
+                pq.write_table(table, file, use_dictionary=text, write_statistics=text, store_schema=False)
+        return Part(table.num_rows, table if keep or self.staging is None else None)
+
+
+@dataclass(frozen=True)
+class ResultWriter:
+    output: Output | None
+
+    @property
+    def tables(self) -> TableWriter:
+        return TableWriter(self.output.staging if self.output else None)
 
     def finish(self, command: str, tables: Mapping[str, Sequence[Part]], record: Mapping[str, Any]) -> Result:
         manifest = {
@@ -120,22 +128,26 @@ class ResultWriter:
         }
         text = json.dumps(manifest, indent=2, ensure_ascii=False, default=np.generic.item)
         if self.output is not None:
-            (self.output.staging / MANIFEST.file_name).write_text(text + "\n", encoding="utf-8")
+            (self.output.staging.new / MANIFEST.file_name).write_text(text + "\n", encoding="utf-8")
             self.output.publish()
         held = {
             name: [part.table for part in parts]
             for name, parts in tables.items()
             if all(part.table is not None for part in parts)
         }
-        return Result(json.loads(text), self.output.folder.absolute() if self.output else None, held)
+        return Result(json.loads(text), self.output.folder if self.output else None, held)
 
 
 @contextmanager
-def result_writer(out: PathLike | None, tables: Sequence[str], *, overwrite: bool) -> Iterator[ResultWriter]:
+def result_writer(
+    out: PathLike | None, tables: Sequence[str], *, overwrite: bool, job: str | None = None
+) -> Iterator[ResultWriter]:
     if out is None:
         yield ResultWriter(None)
     else:
-        with claim_output(out, MANIFEST, overwrite=overwrite, names={f"{name}.parquet" for name in tables}) as output:
+        with claim_output(
+            out, MANIFEST, overwrite=overwrite, names={f"{name}.parquet" for name in tables}, job=job
+        ) as output:
             yield ResultWriter(output)
 
 

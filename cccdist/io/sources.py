@@ -15,13 +15,13 @@ from cccdist.arrays import Array
 from cccdist.errors import InputError, listing
 from cccdist.io.frames import Frame, FrameInMemory, stored_frame
 from cccdist.io.matrices import InMemory, Matrix, Place, Stored, matrix_in_memory, stored_matrix
+from cccdist.io.paths import PathLike, as_path, is_remote
 from cccdist.io.records import require_format
 from cccdist.io.stores import ATLAS_FORMAT, RECORD_ATTRIBUTE, damaged, is_group, open_store
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-PathLike: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = "PathLike | AnnData | Sequence[PathLike | AnnData]"
 
 MOST_CELLS = 2**31 - 1
@@ -49,13 +49,14 @@ class Source:
     given_kind: str | None
     """The `--values` that `ingest` was given for this matrix."""
 
-    def coverage(self) -> tuple[Array, Array]:
-        """Which genes were measured in which cells: a row number for each cell, and those rows."""
-        n_cells, n_genes = self.matrix.shape
-        if self.measured is None:
-            return np.zeros(n_cells, np.int8), np.ones((1, n_genes), bool)
-        origin = self.obs.column(ORIGIN_COLUMN).astype("category").cat
-        return origin.codes.to_numpy(), self.measured[origin.categories].to_numpy(bool).T
+    def measured_columns(self) -> Array:
+        """bool[origins, columns]. Most inputs have one origin, which measured every column."""
+        return np.ones((1, self.matrix.shape[1]), bool) if self.measured is None else self.measured.to_numpy(bool).T
+
+    @property
+    def origin_codes(self) -> dict[str, int] | None:
+        """The row of `measured_columns` for each value of obs[ORIGIN_COLUMN]."""
+        return None if self.measured is None else {name: at for at, name in enumerate(self.measured.columns)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +91,9 @@ def open_sources(data: Data, layer: str | None) -> list[Source]:
 def open_source(item: Any, layer: str | None, name: str) -> Source:
     if isinstance(item, Source):
         return item
-    if isinstance(item, str | os.PathLike):
-        path = Path(item).expanduser().absolute()
-        name, contents = os.fspath(item), _stored_contents(path)
+    if isinstance(item, str | os.PathLike) or hasattr(item, "fs"):
+        path = as_path(item)
+        name, contents = str(item), _stored_contents(path)
     elif hasattr(item, "obs") and hasattr(item, "layers"):
         path, contents = None, _anndata_contents(item)
     else:
@@ -120,8 +121,6 @@ def open_source(item: Any, layer: str | None, name: str) -> Source:
 
 
 def _stored_contents(path: Path) -> _Contents:
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
     with open_store(path) as root:
         record = _ingest_record(path, root)
         obs, var = (stored_frame(Stored(path, key)) for key in ("obs", "var"))
@@ -161,6 +160,8 @@ def _legacy_contents(path: Path, root: Any) -> _Contents:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # anndata's advice on old files and repeated names does not apply.
+        if is_remote(path):
+            raise InputError(f"{path} was written by an anndata before 0.8. Copy it to a disk, or write it again.")
         if path.is_dir():
             return _anndata_contents(anndata.read_zarr(path))
         adata = anndata.read_h5ad(path, backed="r")

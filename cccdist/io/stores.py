@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,13 @@ from isal import isal_zlib
 
 from cccdist.arrays import Array
 from cccdist.errors import InputError
+from cccdist.io.paths import as_path, files_below, for_zarr, is_remote
 
 _InflateError: Any = isal_zlib.error
 
 RECORD_ATTRIBUTE = "cccdist"
 ATLAS_FORMAT = 1
+_REMOTE_READS: dict[str, Any] = {"block_size": 1 << 20, "cache_type": "blockcache"}
 
 # Zarr leaves out chunks that hold only zeros, so a lost chunk cannot be told from an empty one except by
 # how likely that many zeros are. These are the most that we believe in, by number of dimensions.
@@ -28,21 +30,29 @@ _BELIEVABLE_ZEROS = {1: 8, 2: 20_000}
 def open_store(path: Path) -> Iterator[Any]:
     """The root group of an .h5ad file or a Zarr store. A failure to read it names the file."""
     try:
+        if not path.exists():
+            raise InputError(f"{path} does not exist{', or may not be read' * is_remote(path)}.")
         if path.is_dir():
             import zarr
 
             # Consolidated metadata goes stale when a store is edited in place.
-            yield zarr.open_group(path, mode="r", use_consolidated=False)
+            yield zarr.open_group(**for_zarr(path), mode="r", use_consolidated=False)
         else:
             import h5py
 
+            opened: Any = path.open("rb", **_REMOTE_READS) if is_remote(path) else nullcontext(path)
             # Reads are whole chunks, so HDF5's chunk cache would only add a copy.
-            with h5py.File(path, "r", rdcc_nbytes=0) as file:
+            with opened as source, h5py.File(source, "r", rdcc_nbytes=0) as file:
                 yield file
     except InputError:
         raise
-    except (OSError, KeyError, RuntimeError, ValueError, _InflateError) as error:
-        raise damaged(path, str(error)) from error
+    except Exception as error:
+        # A store that cannot be reached says nothing about the file.
+        if isinstance(error, ConnectionError | TimeoutError) or type(error).__module__.startswith("botocore"):
+            raise ConnectionError(f"cannot reach {path}: {error}") from error
+        if isinstance(error, OSError | KeyError | RuntimeError | ValueError | _InflateError):
+            raise damaged(path, str(error)) from error
+        raise
 
 
 def damaged(name: object, reason: str) -> InputError:
@@ -60,17 +70,27 @@ def _is_zarr(array: Any) -> bool:
     return hasattr(array, "store_path")
 
 
+def store_of(node: Any) -> Path:
+    """Where a Zarr array or group is stored."""
+    store = node.store
+    return Path(store.root) if hasattr(store, "root") else as_path(store.fs.unstrip_protocol(store.path))
+
+
+def _folder_of(array: Any) -> Path:
+    return store_of(array) / array.path
+
+
 def missing_chunks(array: Any) -> list[tuple[slice, ...]]:
     """The regions of a Zarr array that no file backs, and that would therefore read as zeros."""
     if not _is_zarr(array):
         return []
-    folder = Path(array.store.root, array.path)
+    present = files_below(_folder_of(array))
     sizes = array.shards or array.chunks
     grid = [range(math.ceil(length / size)) for length, size in zip(array.shape, sizes, strict=True)]
     missing = [
         tuple(slice(i * size, min((i + 1) * size, n)) for i, size, n in zip(at, sizes, array.shape, strict=True))
         for at in itertools.product(*grid)
-        if not (folder / array.metadata.encode_chunk_key(at)).exists()
+        if array.metadata.encode_chunk_key(at) not in present
     ]
     if missing and RECORD_ATTRIBUTE in array.attrs:  # We write every chunk, empty or not.
         raise lost_chunk(array)
@@ -78,7 +98,7 @@ def missing_chunks(array: Any) -> list[tuple[slice, ...]]:
 
 
 def lost_chunk(array: Any) -> InputError:
-    return damaged(array.store.root, f"a chunk of {array.path} is missing")
+    return damaged(store_of(array), f"a chunk of {array.path} is missing")
 
 
 def require_chunks(array: Any) -> None:
@@ -151,16 +171,16 @@ def _chunk_decoder(array: Any) -> Callable[[int, Array], bool] | None:
         return None
     from numcodecs import get_codec
 
-    return partial(_decode_zarr, array, get_codec({"id": names[0]}), "crc32c" in names)
+    return partial(_decode_zarr, array, _folder_of(array), get_codec({"id": names[0]}), "crc32c" in names)
 
 
-def _decode_zarr(array: Any, codec: Any, has_checksum: bool, start: int, out: Array) -> bool:
+def _decode_zarr(array: Any, folder: Path, codec: Any, has_checksum: bool, start: int, out: Array) -> bool:
     from google_crc32c import value as crc32c
 
-    path = Path(array.store.root, array.path, array.metadata.encode_chunk_key((start // len(out),)))
-    if not path.exists():
+    try:
+        encoded = (folder / array.metadata.encode_chunk_key((start // len(out),))).read_bytes()
+    except FileNotFoundError:
         return False
-    encoded = path.read_bytes()
     if has_checksum:
         encoded, checksum = encoded[:-4], int.from_bytes(encoded[-4:], "little")
         if crc32c(encoded) != checksum:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from cccdist.errors import InputError, listing
-from cccdist.io.sources import PathLike
+from cccdist.io.paths import PathLike, as_path
 
 Table: TypeAlias = PathLike | pd.DataFrame
 Headings: TypeAlias = Mapping[str, Sequence[str]]
@@ -38,7 +38,7 @@ def read_table(
         rows = [(line, [str(cell).strip() for cell in row]) for line, row in enumerate([table.columns, *cells])]
         readings = [rows]
     else:
-        text = read_text(Path(table))
+        text = read_text(as_path(table))
         readings = (_split(text, separator, table) for separator in _SEPARATORS)  # type: ignore[assignment]
 
     first_rows = []
@@ -61,7 +61,6 @@ def name_of(table: Table) -> str:
 
 
 def read_text(path: Path) -> str:
-    path = path.expanduser()
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is larger than {_MOST_BYTES >> 20} MB, the limit for a table.")
@@ -69,7 +68,7 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"cannot read {path}: {error.strerror or 'it is not there'}.") from error
 
 
 def _split(text: str, separator: str, name: object) -> list[tuple[int, list[str]]]:

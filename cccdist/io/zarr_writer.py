@@ -11,6 +11,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from cccdist.arrays import Array
 from cccdist.io.output import Seal
+from cccdist.io.paths import for_zarr
 from cccdist.io.stores import RECORD_ATTRIBUTE
 
 EVERY_CHUNK = {"write_empty_chunks": True}
@@ -25,7 +26,12 @@ def store_seal(kind: str) -> Seal:
 class ZarrWriter:
     def __init__(self, folder: Path, attributes: dict[str, Any] | None = None) -> None:
         self.folder = folder
-        self.root = zarr.open_group(folder, mode="w", zarr_format=3, attributes=attributes)
+        # What an interrupted job wrote stays, for those who can resume from it; all else is written over.
+        self.root = zarr.open_group(**for_zarr(folder), mode="a", zarr_format=3, use_consolidated=False)
+        self.root.attrs.put(attributes or {})
+
+    def group(self, key: str, attributes: dict[str, Any] | None = None) -> Any:
+        return self.root.create_group(key, attributes=attributes, overwrite=True)
 
     def create(self, key: str, shape: Sequence[int], dtype: Any, chunk: int = _CHUNK_ITEMS, **options: Any) -> Any:
         # LZ4 with byte shuffle decodes three times as fast as zstd, in a store that is a quarter larger.
@@ -38,6 +44,7 @@ class ZarrWriter:
             chunks=(rows, *(max(size, 1) for size in shape[1:])),
             compressors=[codec, Crc32cCodec()],
             config=EVERY_CHUNK,
+            overwrite=True,
             attributes=self.array_attributes(dtype),
             **options,
         )
@@ -58,4 +65,4 @@ class ZarrWriter:
         self.root.attrs[RECORD_ATTRIBUTE] = record
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # That consolidated metadata is not yet in Zarr's specification.
-            zarr.consolidate_metadata(self.folder)
+            zarr.consolidate_metadata(self.root.store)

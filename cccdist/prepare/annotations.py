@@ -9,6 +9,7 @@ import pandas as pd
 from cccdist.arrays import Array, even_slices
 from cccdist.io.atlas_store import StoreWriter
 from cccdist.io.frames import Frame, join_columns
+from cccdist.io.labels import CellCodes
 from cccdist.io.sources import MEASURED_KEY, ORIGIN_COLUMN, Source
 from cccdist.sketch.atlas import Atlas
 
@@ -77,9 +78,9 @@ def _origins(sources: Sequence[Source], kept: list[Array], genes: JoinedGenes) -
     codes: list[Array] = []
     measured: list[Array] = []
     for source, flags, new_columns in zip(sources, kept, genes.new_columns, strict=True):
-        origins, measured_columns = source.coverage()
-        codes.append(origins[flags].astype(np.int32) + len(measured))
-        for columns in measured_columns:
+        code_of = {ORIGIN_COLUMN: origins} if (origins := source.origin_codes) else {}
+        codes.append(CellCodes(source.obs, code_of, offset=len(measured)).read()[flags])
+        for columns in source.measured_columns():
             measured.append(np.zeros(len(genes.var), bool))
             measured[-1][columns if new_columns is None else new_columns[columns]] = True
     names = [f"input{number}" for number in range(1, len(measured) + 1)]

@@ -1,5 +1,6 @@
 """`cccdist ingest`: many inputs into one Zarr store that scans fast."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,22 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cccdist.arrays import Array, even_slices, offsets_of
-from cccdist.engine.executor import Executor
+from cccdist.engine.checkpoints import Nothing, Saved, fingerprint
+from cccdist.engine.executor import open_executor
 from cccdist.errors import InputError, listing
 from cccdist.io.atlas_store import CHUNK_VALUES, STORE_ENTRIES, StoreWriter, write_values
 from cccdist.io.labels import cells_matching
 from cccdist.io.matrices import Matrix
 from cccdist.io.output import claim_output
+from cccdist.io.paths import PathLike, as_path
 from cccdist.io.records import signature
-from cccdist.io.sources import Data, PathLike
+from cccdist.io.sources import Data
 from cccdist.io.stores import ATLAS_FORMAT
 from cccdist.io.zarr_writer import store_seal
 from cccdist.prepare.annotations import JoinedGenes, write_annotations
 from cccdist.sketch.atlas import Atlas, open_atlas
+from cccdist.sketch.budget import fit_to_budget
 from cccdist.sketch.scan import task_values
 from cccdist.sketch.values import Values
 
 _CHUNKS_PER_TASK = 16
+_BYTES_PER_CELL = 60
 
 
 def ingest(
@@ -34,6 +39,8 @@ def ingest(
     values: str | None = None,
     where: str | None = None,
     workers: int | None = None,
+    memory: str | int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
@@ -41,36 +48,42 @@ def ingest(
 
     Values are not changed. Returns the record that the store keeps of how it was made.
     """
-    executor = Executor.of(workers=workers, quiet=quiet)
-    with open_atlas(data, executor, layer=layer, values=values) as atlas:
-        _require_apart(atlas, Path(out).expanduser().resolve())
-        kind = _one_kind(atlas)
-        kept = cells_matching(atlas.sources, where)
-        with claim_output(out, store_seal("atlas"), overwrite=overwrite, names=STORE_ENTRIES) as output:
-            store, genes = StoreWriter(output.staging), JoinedGenes.of(atlas)
-            n_values = _write_matrix(store, atlas, kept, genes, kind)
-            not_copied = write_annotations(store, atlas, kept, genes)
-            record = {
-                **signature("atlas", ATLAS_FORMAT),
-                "values": kind,
-                "values_given": values is not None,
-                "where": where,
-                "inputs": atlas.describe(),
-                "n_cells": int(sum(map(np.count_nonzero, kept))),
-                "n_genes": len(genes.var),
-                "n_stored_values": n_values,
-                "not_copied": not_copied,
-                "files": output.staged_files(),
-            }
-            store.seal(record)
-            output.publish()
+    job = fingerprint("ingest", locals())
+    _require_apart(data, as_path(out))
+    with (
+        claim_output(out, store_seal("atlas"), overwrite=overwrite, names=STORE_ENTRIES, job=job) as output,
+        open_executor(output, workers=workers, memory=memory, scheduler=scheduler, quiet=quiet) as executor,
+        open_atlas(data, executor, layer=layer, values=values) as atlas,
+    ):
+        kind, kept = _one_kind(atlas), cells_matching(atlas.sources, where)
+        n_cells = sum(source.obs.n_rows for source in atlas.sources)
+        fit_to_budget(
+            atlas, _BYTES_PER_CELL * n_cells, 8 * _CHUNKS_PER_TASK * CHUNK_VALUES, f"joining {n_cells:,} cells"
+        )
+        store, genes = StoreWriter(output.staging.new), JoinedGenes.of(atlas)
+        n_values = _write_matrix(store, atlas, kept, genes, kind)
+        not_copied = write_annotations(store, atlas, kept, genes)
+        record = {
+            **signature("atlas", ATLAS_FORMAT),
+            "values": kind,
+            "values_given": values is not None,
+            "where": where,
+            "inputs": atlas.describe(),
+            "n_cells": int(sum(map(np.count_nonzero, kept))),
+            "n_genes": len(genes.var),
+            "n_stored_values": n_values,
+            "not_copied": not_copied,
+            "files": output.staged_files(),
+        }
+        store.seal(record)
+        output.publish()
     return record
 
 
-def _require_apart(atlas: Atlas, out: Path) -> None:
-    for source in atlas.sources:
-        if source.path and out.is_relative_to(source.path.resolve()):
-            raise InputError(f"--out {out} is the input {source.name}, or inside it. Choose another --out.")
+def _require_apart(data: Data, out: Path) -> None:
+    for item in data if isinstance(data, list | tuple) else [data]:
+        if isinstance(item, str | os.PathLike) and f"{out.resolve()}/".startswith(f"{as_path(item).resolve()}/"):
+            raise InputError(f"--out {out} is the input {item}, or inside it. Choose another --out.")
 
 
 def _one_kind(atlas: Atlas) -> str:
@@ -94,16 +107,17 @@ class _Piece(NamedTuple):
     values: Values
     rows: slice
     kept: Array
+    """Packed bits."""
     new_columns: Array | None
     skip: int
     length: int
 
     def arrays(self) -> Iterator[tuple[Array, Array]]:
-        position = -self.skip
+        position, all_kept = -self.skip, np.unpackbits(self.kept) > 0
         for block in self.matrix.blocks(self.rows):
             self.values.scales(block)
             indices, data = block.indices, block.data
-            kept = self.kept[block.rows.start - self.rows.start : block.rows.stop - self.rows.start]
+            kept = all_kept[block.rows.start - self.rows.start : block.rows.stop - self.rows.start]
             if not kept.all():
                 flags = np.repeat(kept, np.diff(block.indptr))
                 indices, data = indices[flags], data[flags]
@@ -132,7 +146,7 @@ def _write_matrix(store: StoreWriter, atlas: Atlas, kept: list[Array], genes: Jo
                         matrix,
                         values,
                         rows,
-                        flags[rows],
+                        np.packbits(flags[rows]),
                         columns,
                         first - int(offsets[rows.start]),
                         last - first,
@@ -141,11 +155,13 @@ def _write_matrix(store: StoreWriter, atlas: Atlas, kept: list[Array], genes: Jo
         start = int(offsets[-1])
 
     def write(dtype: type) -> None:
-        store.start_matrix(indptr, len(genes.var), dtype)
-        atlas.executor.map("Writing the store", partial(_write_range, store.folder, dtype), ranges, pieces)
+        if store.started_matrix() is not dtype:
+            store.start_matrix(indptr, len(genes.var), dtype)
+        saved = Saved.as_(Nothing, dtype.__name__)
+        atlas.readers.map("Writing the store", partial(_write_range, store.folder, dtype), ranges, pieces, saved=saved)
 
     try:
-        write(np.uint16 if kind == "counts" else np.float32)
+        write(store.started_matrix() or (np.uint16 if kind == "counts" else np.float32))
     except _NotSmallCountsError:
         write(np.float32)
     return int(indptr[-1])
@@ -154,11 +170,11 @@ def _write_matrix(store: StoreWriter, atlas: Atlas, kept: list[Array], genes: Jo
 def _row_lengths(atlas: Atlas, matrix: Matrix) -> Array:
     if matrix.layout == "csr":
         return matrix.row_lengths(slice(0, matrix.shape[0]))
-    parts = atlas.executor.map("Counting values", matrix.row_lengths, matrix.spans(task_values(atlas)))
+    parts = atlas.readers.map("Counting values", matrix.row_lengths, matrix.spans(task_values(atlas)))
     return np.concatenate([np.zeros(0, np.int64), *parts])
 
 
-def _write_range(folder: Path, dtype: type, wanted: slice, pieces: list[_Piece]) -> None:
+def _write_range(folder: Path, dtype: type, wanted: slice, pieces: list[_Piece]) -> Nothing:
     size = wanted.stop - wanted.start
     all_indices, all_data, at = np.empty(size, np.int32), np.empty(size, dtype), 0
     for indices, data in (arrays for piece in pieces for arrays in piece.arrays()):
@@ -168,3 +184,4 @@ def _write_range(folder: Path, dtype: type, wanted: slice, pieces: list[_Piece])
         if dtype is np.uint16 and not np.array_equal(all_data[part], data):
             raise _NotSmallCountsError
     write_values(folder, wanted.start, all_indices, all_data)
+    return Nothing()

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cccdist.engine.executor import Executor
+from cccdist.engine.checkpoints import Nothing
+from cccdist.engine.executor import open_executor
 from cccdist.errors import InputError
 from cccdist.io.databases import DEFAULT_DATABASE, load_database
-from cccdist.io.labels import label_columns
+from cccdist.io.labels import CellCodes, label_columns
 from cccdist.io.sources import Data, Source
 from cccdist.io.tables import Table
 from cccdist.sketch.atlas import Atlas, open_atlas
@@ -27,6 +28,7 @@ def inspect(
     values: str | None = None,
     verify: bool = False,
     workers: int | None = None,
+    scheduler: str | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Describe an input: size, kind of values, gene ids, species, label columns, database coverage, memory.
@@ -34,8 +36,10 @@ def inspect(
     What would stop a run is listed under `problems`. With `verify`, all of the matrix, `obs` and `var` is
     read, and damage or bad values raise `InputError`.
     """
-    executor = Executor.of(workers=workers, quiet=quiet)
-    with open_atlas(data, executor, layer=layer, values=values, check_values=verify) as atlas:
+    with (
+        open_executor(workers=workers, scheduler=scheduler, quiet=quiet) as executor,
+        open_atlas(data, executor, layer=layer, values=values, check_values=verify) as atlas,
+    ):
         sources, problems = atlas.sources, []
         try:
             inputs = atlas.describe()
@@ -88,12 +92,15 @@ def _shared_label_columns(sources: list[Source]) -> dict[str, int]:
 
 
 class _ReadEverything:
-    def chunk(self, cells: Iterator[Cells]) -> None:
+    outcome = Nothing
+
+    def chunk(self, cells: Iterator[Cells]) -> Nothing:
         for _ in cells:
             pass
+        return Nothing()
 
-    def combine(self, left: None, right: None) -> None:
-        pass
+    def combine(self, left: Nothing, right: Nothing) -> Nothing:
+        return left
 
 
 def _verify(atlas: Atlas) -> None:
@@ -101,5 +108,6 @@ def _verify(atlas: Atlas) -> None:
     for frame in (frame for source in atlas.sources for frame in (source.obs, source.var)):
         for name in (frame.index_name, *frame.columns):
             frame.column(name)
-    cells, genes = ([np.zeros(source.matrix.shape[axis], np.int8) for source in atlas.sources] for axis in (0, 1))
+    cells = [CellCodes(source.obs, {}) for source in atlas.sources]
+    genes = [np.zeros(source.matrix.shape[1], np.int8) for source in atlas.sources]
     scan(atlas, cells, genes, _ReadEverything(), "Verifying")

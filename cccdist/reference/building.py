@@ -5,11 +5,13 @@ from typing import Any
 
 import xarray as xr
 
-from cccdist.engine.executor import Executor
+from cccdist.engine.checkpoints import fingerprint
+from cccdist.engine.executor import open_executor
 from cccdist.errors import InputError
 from cccdist.io.labels import read_labels
 from cccdist.io.panels import panel_output, save_panel
-from cccdist.io.sources import Data, PathLike
+from cccdist.io.paths import PathLike
+from cccdist.io.sources import Data
 from cccdist.reference.ranks import MIN_GENES, rank_atlas
 from cccdist.reference.recipes import Recipe
 from cccdist.sketch.atlas import open_atlas
@@ -27,6 +29,7 @@ def build(
     where: str | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
+    scheduler: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
     quiet: bool = False,
@@ -54,8 +57,12 @@ def build(
         "options": {"cell_type": options["cell_type"], "where": options["where"], "seed": seed},
         "recipe": plan.describe() or None,
     }
-    executor = Executor.of(workers=workers, memory=memory, quiet=quiet)
-    with panel_output(out, overwrite=overwrite) as output:
+    files = plan.files() if data is None else data
+    job = fingerprint("reference build", {"data": files, "out": out, "recipe": recipe, "seed": seed, **options})
+    with (
+        panel_output(out, overwrite=overwrite, job=job) as output,
+        open_executor(output, workers=workers, memory=memory, scheduler=scheduler, quiet=quiet) as executor,
+    ):
         inputs = plan.inputs(options["cell_type"]) if data is None else data
         with open_atlas(inputs, executor, layer=options["layer"], values=options["values"]) as atlas:
             labels = read_labels(atlas.sources, options["cell_type"], options["where"])

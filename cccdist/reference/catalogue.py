@@ -14,8 +14,8 @@ from cccdist.io import databases
 from cccdist.io.downloads import cache_folder, download
 from cccdist.io.fastccc import FILES, is_fastccc_folder
 from cccdist.io.panels import PANEL_FORMAT, read_panel, record_of
+from cccdist.io.paths import PathLike, as_path
 from cccdist.io.records import require_format
-from cccdist.io.sources import PathLike
 from cccdist.reference.importing import PUBLISHED_DATABASE, import_
 
 Panel: TypeAlias = PathLike | xr.Dataset
@@ -38,7 +38,7 @@ def load(panel: Panel, *, db: Any = None) -> xr.Dataset:
         return panel
     if str(panel).casefold().startswith(_PREFIX):
         return _published(str(panel)[len(_PREFIX) :].casefold().replace(" ", "_").replace("-", "_"), db)
-    path = Path(panel).expanduser()
+    path = as_path(panel)
     return import_(path, db=_naming_database(db)) if is_fastccc_folder(path) else read_panel(path)
 
 

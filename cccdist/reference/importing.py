@@ -10,7 +10,7 @@ from cccdist.io.databases import Database, read_databases
 from cccdist.io.fastccc import FastcccPanel, read_fastccc_panel
 from cccdist.io.genes import GeneNames
 from cccdist.io.panels import HISTOGRAM_UNITS, RANK_SUM_UNITS, TOP_RANK, new_panel, panel_output, save_panel
-from cccdist.io.sources import PathLike
+from cccdist.io.paths import PathLike, as_path
 
 PUBLISHED_DATABASE = "cellphonedb-v5"
 _THEIR_MIN_GENES = 50
@@ -24,7 +24,7 @@ def import_(
     overwrite: bool = False,
 ) -> xr.Dataset:
     """Convert a folder of FastCCC's. `db` is the CellPhoneDB release that it was built with, which names its genes."""
-    folder = Path(folder).expanduser()
+    folder = as_path(folder)
     with panel_output(out, overwrite=overwrite) as output:
         theirs, database = read_fastccc_panel(folder), read_databases(db)[0]
         try:

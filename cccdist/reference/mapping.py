@@ -4,7 +4,6 @@ import json
 import warnings
 from collections.abc import Mapping
 from difflib import SequenceMatcher
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ import pandas as pd
 from cccdist.arrays import Array
 from cccdist.errors import DataWarning, InputError, listing, suggestion
 from cccdist.io.labels import label_text
+from cccdist.io.paths import as_path
 from cccdist.io.tables import Table, name_of, read_table, read_text
 
 TypeMap: TypeAlias = Table | Mapping[Any, Any]
@@ -95,7 +95,7 @@ def _read_map(type_map: TypeMap, reference: list[str]) -> tuple[list[tuple[str, 
     if isinstance(type_map, Mapping):
         return _pairs_of(list(type_map.items()), "the map"), "the map"
     name = name_of(type_map)
-    if not isinstance(type_map, pd.DataFrame) and (text := read_text(Path(type_map))).lstrip().startswith("{"):
+    if not isinstance(type_map, pd.DataFrame) and (text := read_text(as_path(type_map))).lstrip().startswith("{"):
         try:
             # As pairs, so that a key that comes twice is not lost.
             return _pairs_of(json.loads(text, object_pairs_hook=tuple), name), name

@@ -12,7 +12,7 @@ import xarray as xr
 from cccdist.errors import InputError, listing
 from cccdist.io.genes import GeneNames, distinct_genes, match_genes, one_species
 from cccdist.io.panels import DIMENSIONS, TOP_RANK, new_panel, panel_output, record_of, save_panel
-from cccdist.io.sources import PathLike
+from cccdist.io.paths import PathLike
 from cccdist.reference.catalogue import Panel, load
 
 

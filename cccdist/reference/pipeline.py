@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from cccdist.arrays import Array, offsets_of, weighted_slices
-from cccdist.engine.executor import Executor
+from cccdist.engine.executor import Executor, defer
 from cccdist.io.panels import TOP_RANK
-from cccdist.io.results import Part, ResultWriter, text_column
+from cccdist.io.results import Part, TableWriter, text_column
 from cccdist.reference.alignment import Alignment
 from cccdist.reference.profiles import Profile
 from cccdist.reference.rules import LEVEL, TRENDS, Evidence, decide
@@ -70,7 +70,7 @@ class Comparison:
         self._types, self._texts = text_column(types), interaction_texts(interactions)
         self._table = self._side_table(rules)
 
-    def write(self, writer: ResultWriter, executor: Executor) -> tuple[list[Part], dict[str, int]]:
+    def write(self, writer: TableWriter, executor: Executor) -> tuple[list[Part], dict[str, int]]:
         """The table's parts, and how many rows are significant and have each trend."""
         table, sides = self._table, self._sides
         may_send, may_receive = (
@@ -86,10 +86,10 @@ class Comparison:
                 flags[sides.receptors[receiving[cell_type] & sending.any(axis=0)]] = True
 
         pools = self._pools(sides.genes_of(used.any(axis=0)))
-        nulls = executor.map("Building nulls", partial(self._type_nulls, pools), range(len(used)), used)
+        nulls = defer(partial(self._type_nulls, pools), range(len(used)), used)
         senders = weighted_slices(offsets_of(counts), _ROWS_PER_PART)
-        write = partial(self._write_part, nulls, writer, counts.sum() < 20 * _ROWS_PER_PART)
-        parts, tallies = zip(*executor.map("Comparing", write, range(len(senders)), senders), strict=True)
+        write = partial(self._write_part, writer, counts.sum() < 20 * _ROWS_PER_PART)
+        parts, tallies = zip(*executor.map("Comparing", write, range(len(senders)), senders, given=nulls), strict=True)
         return list(parts), dict(zip(("significant", *TRENDS), np.sum(tallies, axis=0).tolist(), strict=True))
 
     def _side_table(self, rules: Filter) -> _SideTable:
@@ -158,7 +158,7 @@ class Comparison:
         return np.full(len(rows), source), np.full(len(rows), target), rows, own_p[rows], reference_p[rows], threshold
 
     def _write_part(
-        self, nulls: list[_Nulls], writer: ResultWriter, keep: bool, number: int, senders: slice
+        self, writer: TableWriter, keep: bool, nulls: list[_Nulls], number: int, senders: slice
     ) -> tuple[Part, Array]:
         pairs = [
             self._test_pair(nulls, source, target)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from cccdist.engine.executor import Executor
+from cccdist.engine.checkpoints import fingerprint
+from cccdist.engine.executor import open_executor
 from cccdist.errors import InputError, listing
 from cccdist.io.databases import DEFAULT_DATABASE, load_database
 from cccdist.io.genes import one_species
 from cccdist.io.labels import read_labels
 from cccdist.io.panels import record_of
+from cccdist.io.paths import PathLike
 from cccdist.io.results import Result, result_writer
-from cccdist.io.sources import Data, PathLike
+from cccdist.io.sources import Data
 from cccdist.io.tables import Table
 from cccdist.reference.alignment import ALIGNMENTS, Alignment
 from cccdist.reference.catalogue import Panel, describe, load
@@ -37,6 +39,7 @@ def query(
     where: str | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
+    scheduler: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
     quiet: bool = False,
@@ -51,10 +54,14 @@ def query(
 
     Other options are those of `cccdist.run`. The query may hold a single cell type.
     """
+    job = fingerprint("reference query", locals())
     if align not in ALIGNMENTS:
         raise InputError(f"--align is {align!r}; it must be one of {listing(ALIGNMENTS)}.")
-    rules, executor = Filter(min_cells, min_fraction), Executor.of(workers=workers, memory=memory, quiet=quiet)
-    with result_writer(out, ["interactions"], overwrite=overwrite) as writer:
+    rules = Filter(min_cells, min_fraction)
+    with (
+        result_writer(out, ["interactions"], overwrite=overwrite, job=job) as writer,
+        open_executor(writer.output, workers=workers, memory=memory, scheduler=scheduler, quiet=quiet) as executor,
+    ):
         with open_atlas(data, executor, layer=layer, values=values) as atlas:
             labels = read_labels(atlas.sources, cell_type, where)
             rules.require_enough_cells(labels, cell_type)
@@ -78,7 +85,7 @@ def query(
         if n_comparable == 0:
             raise InputError(f"no interaction of {database.name} has all its genes in both the query and the panel.")
         comparison = Comparison(types, database.interactions, database.genes, (ours, theirs), matches, alignment, rules)
-        parts, tallies = comparison.write(writer, executor)
+        parts, tallies = comparison.write(writer.tables, executor)
 
         unmatched = [name for name, row in zip(types, matches, strict=True) if not row.any()]
         n_in_query = database.count_whole(in_query)

@@ -9,19 +9,18 @@ import numpy as np
 import xarray as xr
 
 from cccdist.arrays import Array
-from cccdist.engine.memory import require_memory
 from cccdist.errors import InputError
 from cccdist.io.genes import distinct_genes, one_species
 from cccdist.io.labels import Labels
 from cccdist.io.panels import HISTOGRAM_UNITS, TOP_RANK, new_panel
 from cccdist.reference.kernels import COUNT_BIT, MOST_CELLS_OF_A_TYPE, add_ranks
 from cccdist.sketch.atlas import Atlas
-from cccdist.sketch.budget import fixed_memory
+from cccdist.sketch.budget import fit_to_budget
 from cccdist.sketch.coverage import Coverage
 from cccdist.sketch.scan import Cells, scan
 
 MIN_GENES = 50
-# One for each worker, and one for each level of the tree that merges them.
+# One for each level of the tree that merges them.
 _WAITING_PARTIALS = 10
 
 
@@ -39,6 +38,7 @@ class RankReduction:
     n_groups: int
     n_genes: int
     min_genes: int
+    outcome = RankSums
 
     def chunk(self, cells: Iterator[Cells]) -> RankSums:
         first = next(cells)
@@ -71,13 +71,9 @@ def rank_atlas(atlas: Atlas, labels: Labels, min_genes: int, description: dict[s
         raise InputError(f"a type has {labels.sizes.max():,} cells; the limit is {MOST_CELLS_OF_A_TYPE:,}.")
     species = one_species({name: names.species for name, names in atlas.gene_names_by_input.items()})
     genes = distinct_genes(atlas.gene_names)
-    require_memory(
-        fixed_memory(atlas)
-        + 8 * len(genes) * (len(labels.names) + TOP_RANK) * (_WAITING_PARTIALS + atlas.executor.workers),
-        atlas.executor.memory,
-        f"ranking {len(genes):,} genes in {len(labels.names):,} cell types",
-        "Raise --memory, or lower the number of cell types.",
-    )
+    partial_size = 8 * len(genes) * (len(labels.names) + TOP_RANK)
+    job = f"ranking {len(genes):,} genes in {len(labels.names):,} cell types"
+    fit_to_budget(atlas, _WAITING_PARTIALS * partial_size, 2 * partial_size, job)
     gene_of_column = atlas.gene_positions(genes)
     coverage = Coverage.of(atlas, labels, len(genes), gene_of_column)
     reduction = RankReduction(coverage.n_codes, len(labels.names), len(genes), min_genes)

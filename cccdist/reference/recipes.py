@@ -8,7 +8,7 @@ from typing import Any
 
 from cccdist.errors import InputError, suggestion
 from cccdist.io.census import Census, census_source
-from cccdist.io.sources import PathLike
+from cccdist.io.paths import PathLike, as_path
 
 _KEYS: dict[str, dict[str, type]] = {
     "": {"name": str, "cell_type": str, "min_genes": int, "census": dict, "files": dict},
@@ -44,7 +44,7 @@ class Recipe:
 
     def inputs(self, cell_type: str) -> list[Any]:
         if "files" in self.settings:
-            return self._files(self.settings["files"].get("paths", []))
+            return self.files()
         census = self.settings["census"]
         if "filter" not in census or ("version" in census) == ("uri" in census):
             raise InputError(f"[census] in {self.path} needs `filter`, and either `version` or `uri`.")
@@ -54,9 +54,15 @@ class Recipe:
         place = Census(census.get("version"), uri, census.get("organism", "Homo sapiens"))
         return [census_source(place, census["filter"], cell_type)]
 
-    def _files(self, patterns: list[Any]) -> list[Path]:
+    def files(self) -> list[Path]:
+        """What the cells are read from, if that is on a disk or in a bucket."""
+        uri = self.settings.get("census", {}).get("uri", "://")
+        patterns = self.settings.get("files", {}).get("paths", [] if "://" in uri else [uri])
         found: list[Path] = []
         for pattern in map(str, patterns):
+            if "://" in pattern:
+                found.append(as_path(pattern))
+                continue
             whole = Path(pattern).expanduser()
             literal = (self.path.parent / whole).exists()
             # Unlike pathlib's, this glob takes absolute patterns.

@@ -1,6 +1,7 @@
 """The test of single genes: is a gene higher in a cell type than in as many cells drawn at random?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -39,11 +40,12 @@ class GeneTests(NamedTuple):
 def gene_tests(sketch: xr.Dataset, expression: Expression, summaries: list[Summary], executor: Executor) -> GeneTests:
     genes = np.flatnonzero(expression.expressed.any(axis=0))
     batches = [genes[part] for part in even_slices(len(genes), _GENES_PER_TASK)] or [genes]
-    return GeneTests.join(executor.map("Testing genes", partial(_test_batch, sketch, expression, summaries), batches))
+    pools = [Pool.of(sketch, batch) for batch in batches]
+    return GeneTests.join(executor.map("Testing genes", partial(_test_batch, expression, summaries), pools))
 
 
-def _test_batch(sketch: xr.Dataset, expression: Expression, summaries: list[Summary], genes: Array) -> GeneTests:
-    pool = Pool.of(sketch, genes)
+def _test_batch(expression: Expression, summaries: list[Summary], pool: Pool) -> GeneTests:
+    genes, pool = pool.genes, replace(pool)  # A copy, so that the tables it builds end with this task.
     return GeneTests.join(
         [
             _test_type(pool, expression, summaries, cell_type, genes[expressed[genes]])

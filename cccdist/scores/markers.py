@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from cccdist.arrays import Array, even_slices
-from cccdist.engine.executor import Executor
+from cccdist.engine.checkpoints import fingerprint
+from cccdist.engine.executor import open_executor
 from cccdist.io.genes import ABSENT, distinct_genes
 from cccdist.io.labels import Labels, read_labels
+from cccdist.io.paths import PathLike
 from cccdist.io.results import Result, result_writer, text_column
-from cccdist.io.sources import Data, PathLike
+from cccdist.io.sources import Data
 from cccdist.scores.definitions import ScoreSet
 from cccdist.scores.expression import Expression, Filter
 from cccdist.scores.fdr import benjamini_hochberg
 from cccdist.scores.genes import gene_tests
 from cccdist.sketch.atlas import Atlas, open_atlas
-from cccdist.sketch.budget import fixed_memory, require_scan_memory, sketch_memory
+from cccdist.sketch.budget import fit_sketch, fixed_memory, sketch_memory
 from cccdist.sketch.histograms import sketch_atlas
 
 # Histograms of all genes can outgrow memory, so the genes are split over as many scans as keep them below this.
@@ -38,6 +40,7 @@ def markers(
     where: str | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
+    scheduler: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
     quiet: bool = False,
@@ -46,10 +49,11 @@ def markers(
 
     Options are those of `run`. Of a score, only the summary matters here: "mean,q90" is enough.
     """
+    job = fingerprint("markers", locals())
     chosen, rules = ScoreSet.parse(scores), Filter(min_cells, min_fraction)
-    executor = Executor.of(workers=workers, memory=memory, quiet=quiet)
     with (
-        result_writer(out, ["markers"], overwrite=overwrite) as writer,
+        result_writer(out, ["markers"], overwrite=overwrite, job=job) as writer,
+        open_executor(writer.output, workers=workers, memory=memory, scheduler=scheduler, quiet=quiet) as executor,
         open_atlas(data, executor, layer=layer, values=values) as atlas,
     ):
         labels = read_labels(atlas.sources, cell_type, where)
@@ -82,14 +86,14 @@ def markers(
             "tests": {"measured": n_tests, "tested": len(order), "significant": n_significant},
             "left_out": rules.cells_left_out(labels),
         }
-        return writer.finish("markers", {"markers": [writer.write("markers", table)]}, record)
+        return writer.finish("markers", {"markers": [writer.tables.write("markers", table)]}, record)
 
 
 def _gene_batches(atlas: Atlas, n_types: int, n_genes: int) -> list[slice]:
-    room = max(min(_LARGEST_SKETCH, 0.9 * (atlas.executor.memory - fixed_memory(atlas))), 1)
+    room = max(min(_LARGEST_SKETCH, 0.9 * (atlas.executor.memory - fixed_memory(atlas, 1))), 1)
     n_scans = min(math.ceil(sketch_memory(atlas, n_types, n_genes) / room), _MOST_SCANS)
     size = math.ceil(n_genes / n_scans)
-    require_scan_memory(atlas, n_types, size)
+    fit_sketch(atlas, n_types, size)
     return even_slices(n_genes, size)
 
 

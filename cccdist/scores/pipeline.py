@@ -10,9 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from cccdist.arrays import Array, offsets_of, weighted_slices
-from cccdist.engine.executor import Executor
+from cccdist.engine.checkpoints import Saved
+from cccdist.engine.executor import Executor, defer
 from cccdist.engine.memory import require_memory
-from cccdist.io.results import Part, ResultWriter, text_column
+from cccdist.io.paths import whole_file
+from cccdist.io.results import Part, TableWriter, text_column
 from cccdist.scores.definitions import ScoreSet
 from cccdist.scores.expression import Expression
 from cccdist.scores.fdr import benjamini_hochberg
@@ -74,12 +76,12 @@ class Combinations:
 
 
 class _Tested(NamedTuple):
-    """The rows of one part. `numbers` (or the file that holds it) is the output of `pair_p_values`."""
+    """The rows of one part. `numbers` is the output of `pair_p_values`; it is empty if it waits in a file."""
 
     type_pairs: Array
     n_rows: Array
     interactions: Array
-    numbers: Array | Path
+    numbers: Array
     score: Array
     p_value: Array
 
@@ -91,13 +93,13 @@ class InteractionTable(NamedTuple):
 
 
 def interaction_table(
-    sketch: xr.Dataset, combinations: Combinations, scores: ScoreSet, writer: ResultWriter, executor: Executor
+    sketch: xr.Dataset, combinations: Combinations, scores: ScoreSet, writer: TableWriter, executor: Executor
 ) -> InteractionTable:
     counts = combinations.count(combinations.passing)
     type_pairs, n_rows = np.argwhere(counts), int(counts.sum())
     size = n_rows * 8 * (2 * len(scores.scores) + 14)
-    scratch = writer.output.scratch if writer.output and size > _LARGEST_TABLE_IN_MEMORY else None
-    if writer.output is None:
+    scratch = writer.staging.scratch if writer.staging and size > _LARGEST_TABLE_IN_MEMORY else None
+    if writer.staging is None:
         require_memory(
             3 * size, executor.memory, f"a table of {n_rows:,} rows", "Pass `out` to have it written instead."
         )
@@ -105,14 +107,21 @@ def interaction_table(
     used = combinations.used_sides()
     pool = Pool.of(sketch, combinations.sides.genes_of(used.any(axis=0)))
     build, expression = partial(type_nulls, pool, combinations.sides, scores), combinations.expression
-    nulls = executor.map("Building nulls", build, expression.values.swapaxes(0, 1), expression.n_measured, used)
+    nulls = defer(build, expression.values.swapaxes(0, 1), expression.n_measured, used)
 
     rows_per_part = int(np.clip(n_rows // _PARTS + 1, *_ROWS_PER_PART))
     batches = [type_pairs[part] for part in weighted_slices(offsets_of(counts[counts > 0]), rows_per_part)] or [
         type_pairs
     ]
-    test = partial(_test_pairs, combinations, nulls, scores, scratch)
-    tested = executor.map("Testing pairs of cell types", test, range(len(batches)), batches)
+    test = partial(_test_pairs, combinations, scores, scratch)
+    tested = executor.map(
+        "Testing pairs of cell types",
+        test,
+        range(len(batches)),
+        batches,
+        given=nulls,
+        saved=Saved.as_(_Tested, "pairs"),
+    )
 
     n_tests = int(combinations.count(expression.testable).sum())
     q_values = benjamini_hochberg(np.concatenate([part.p_value for part in tested]), n_tests)
@@ -124,9 +133,9 @@ def interaction_table(
 
 def _test_pairs(
     combinations: Combinations,
-    nulls: list[TypeNulls],
     scores: ScoreSet,
     scratch: Path | None,
+    nulls: list[TypeNulls],
     number: int,
     type_pairs: Array,
 ) -> _Tested:
@@ -142,8 +151,9 @@ def _test_pairs(
     if scratch is None:
         return _Tested(type_pairs, n_rows, interactions, numbers, *combined)
     # q-values need every p-value, so no part can be written before the last is tested.
-    np.save(path := scratch / f"{number}.npy", numbers)
-    return _Tested(type_pairs, n_rows, interactions, path, *combined)
+    with whole_file(scratch / f"{number}.npy", scratch) as file:
+        np.save(file, numbers)
+    return _Tested(type_pairs, n_rows, interactions, np.zeros(0), *combined)
 
 
 class _Describer:
@@ -182,11 +192,11 @@ class _Describer:
         return columns
 
 
-def _write_part(describer: _Describer, writer: ResultWriter, number: int, tested: _Tested, q_value: Array) -> Part:
+def _write_part(describer: _Describer, writer: TableWriter, number: int, tested: _Tested, q_value: Array) -> Part:
     numbers = tested.numbers
-    if spilled := isinstance(numbers, Path):
-        path, numbers = numbers, np.load(numbers)
-        path.unlink()
+    if (spilled := numbers.ndim == 1) and writer.staging:
+        with (writer.staging.scratch / f"{number}.npy").open("rb") as file:
+            numbers = np.load(file)
     return writer.write("interactions", describer.columns(tested, numbers, q_value), part=number, keep=not spilled)
 
 

@@ -1,6 +1,7 @@
 """The pool of all labelled cells, from which the null of every cell type is drawn."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +30,8 @@ class Pool:
     place_of_gene: Array
     sizes: Array
     at_least: Array
-    described: tuple[Array, Array, Array]
-    cohorts: list[_Cohort]
-    tail_of_bin: Array
+    totals: Array
+    cohort_places: list[Array]
     width: float
 
     @classmethod
@@ -52,14 +52,24 @@ class Pool:
         members: dict[bytes, list[int]] = {}
         for place, column in enumerate(n_measured.T):
             members.setdefault(column.tobytes(), []).append(place)
-        cohorts, tail_of_bin, n_tails = [], np.empty(at_least.shape, np.int32), 0
-        for places in map(np.array, members.values()):
-            ms = np.unique(at_least[places])
-            tail_of_bin[places] = n_tails + np.searchsorted(ms, at_least[places])
+        cohort_places = [np.array(places) for places in members.values()]
+        return cls(genes, place_of_gene, n_measured.sum(axis=0), at_least, totals, cohort_places, width)
+
+    # These two are several times the size of the rest, so each worker makes its own.
+    @cached_property
+    def described(self) -> tuple[Array, Array, Array]:
+        return describe_values(self.at_least, self.totals, self.width)
+
+    @cached_property
+    def _cohorts(self) -> tuple[list[_Cohort], Array]:
+        """The cohorts, and for each gene and bin its position in their tails."""
+        cohorts, tail_of_bin, n_tails = [], np.empty(self.at_least.shape, np.int32), 0
+        for places in self.cohort_places:
+            ms = np.unique(self.at_least[places])
+            tail_of_bin[places] = n_tails + np.searchsorted(ms, self.at_least[places])
             cohorts.append(_Cohort(places, ms, slice(n_tails, n_tails + len(ms))))
             n_tails += len(ms)
-        described = describe_values(at_least, totals, width)
-        return cls(genes, place_of_gene, n_measured.sum(axis=0), at_least, described, cohorts, tail_of_bin, width)
+        return cohorts, tail_of_bin
 
     def nulls(self, summary: Summary, n_measured: Array, genes: Array) -> tuple[Array, Array]:
         """The packed nulls of a summary of `genes`, and their offsets, for a type with these cells for each gene."""
@@ -67,14 +77,15 @@ class Pool:
         if summary == MEAN:
             packed, lengths = mean_nulls(places, self.sizes, sizes, self.at_least, self.described, self.width)
         else:
-            packed, lengths = quantile_nulls(places, self.tail_of_bin, self._tails(summary, sizes, places), self.width)
+            packed, lengths = quantile_nulls(places, self._cohorts[1], self._tails(summary, sizes, places), self.width)
         return packed, offsets_of(lengths)[:-1]
 
     def _tails(self, summary: Summary, sizes: Array, places: Array) -> Array:
-        tails = np.empty(self.cohorts[-1].tails.stop if self.cohorts else 0)
+        cohorts = self._cohorts[0]
+        tails = np.empty(cohorts[-1].tails.stop if cohorts else 0)
         wanted = np.zeros(len(self.genes), bool)
         wanted[places] = True
-        for members, ms, part in self.cohorts:
+        for members, ms, part in cohorts:
             if wanted[members].any():
                 n = sizes[members[0]]
                 rank_tails(ms, self.sizes[members[0]], n, summary.rank_from_top(n), tails[part])

@@ -9,12 +9,14 @@ import numpy as np
 import xarray as xr
 
 from cccdist.arrays import Array
-from cccdist.engine.executor import Executor
+from cccdist.engine.checkpoints import fingerprint
+from cccdist.engine.executor import Executor, open_executor
 from cccdist.errors import InputError
 from cccdist.io.databases import DEFAULT_DATABASE, Database, load_database
 from cccdist.io.labels import read_labels
+from cccdist.io.paths import PathLike
 from cccdist.io.results import Result, result_writer, text_column
-from cccdist.io.sources import Data, PathLike
+from cccdist.io.sources import Data
 from cccdist.io.tables import Table
 from cccdist.scores.definitions import DE_LEVEL, ScoreSet
 from cccdist.scores.expression import Expression, Filter
@@ -23,7 +25,7 @@ from cccdist.scores.pipeline import Combinations, interaction_table, interaction
 from cccdist.scores.selection import Pairs, Selection, select
 from cccdist.scores.sides import Sides
 from cccdist.sketch.atlas import open_atlas
-from cccdist.sketch.budget import require_scan_memory
+from cccdist.sketch.budget import fit_sketch
 from cccdist.sketch.histograms import sketch_atlas
 
 _TABLES = "interactions", "expression", "database", "selection"
@@ -46,6 +48,7 @@ def run(
     where: str | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
+    scheduler: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
     quiet: bool = False,
@@ -68,6 +71,7 @@ def run(
         where: A pandas expression on `obs`; other cells are left out, of the null too.
         workers: Threads; by default one for each core.
         memory: A budget such as "8GB"; a job that would need more is refused.
+        scheduler: A Dask scheduler's address; by default that of the active `distributed.Client`, if any.
         seed: Recorded only: this test draws no random numbers.
         overwrite: Replace an earlier result in `out`.
         quiet: Show no progress.
@@ -78,9 +82,12 @@ def run(
     >>> bool(result.interactions["q_value"].min() < 1e-6)
     True
     """
+    job = fingerprint("run", locals())
     chosen, rules = ScoreSet.parse(scores), Filter(min_cells, min_fraction)
-    executor = Executor.of(workers=workers, memory=memory, quiet=quiet)
-    with result_writer(out, _TABLES, overwrite=overwrite) as writer:
+    with (
+        result_writer(out, _TABLES, overwrite=overwrite, job=job) as writer,
+        open_executor(writer.output, workers=workers, memory=memory, scheduler=scheduler, quiet=quiet) as executor,
+    ):
         with open_atlas(data, executor, layer=layer, values=values) as atlas:
             labels = read_labels(atlas.sources, cell_type, where)
             rules.require_types(labels, cell_type)
@@ -88,7 +95,7 @@ def run(
             _require_a_whole_pair(database, database.found_in(atlas.gene_names))
             selection = select(labels, database, pairs, microenvs)
             genes = database.genes
-            require_scan_memory(atlas, len(labels.names), len(genes))
+            fit_sketch(atlas, len(labels.names), len(genes))
             sketch = sketch_atlas(atlas, labels, genes, atlas.gene_positions(genes, database.gene_of_id))
 
         expression = Expression.of(sketch, chosen.summaries, rules)
@@ -96,7 +103,7 @@ def run(
         passing = expression.expressed if marker_p is None else marker_p < DE_LEVEL
         sides = Sides.of(database.interactions, genes)
         combinations = Combinations(labels.names, database.interactions, sides, selection, expression, passing)
-        table = interaction_table(sketch, combinations, chosen, writer, executor)
+        table = interaction_table(sketch, combinations, chosen, writer.tables, executor)
 
         evidence = {
             "expression": _expression_columns(labels.names, genes, expression, marker_p),
@@ -125,7 +132,7 @@ def run(
             },
             "left_out": rules.cells_left_out(labels) | _genes_left_out(combinations, genes, labels.sizes >= min_cells),
         }
-        tables = {name: [writer.write(name, columns)] for name, columns in evidence.items()}
+        tables = {name: [writer.tables.write(name, columns)] for name, columns in evidence.items()}
         return writer.finish("run", {"interactions": table.parts, **tables}, record)
 
 

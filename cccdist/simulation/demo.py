@@ -1,7 +1,7 @@
 """`cccdist demo`."""
 
+from cccdist.io.paths import PathLike
 from cccdist.io.results import Result
-from cccdist.io.sources import PathLike
 from cccdist.scores.run import run
 from cccdist.simulation.atlas import simulate
 
@@ -10,6 +10,7 @@ def demo(
     *,
     out: PathLike | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
     quiet: bool = False,
@@ -19,6 +20,15 @@ def demo(
     The signals are listed in `result.manifest["planted"]`; a result folder holds the run alone.
     """
     atlas = simulate(seed=seed)
-    result = run(atlas, cell_type="cell_type", out=out, workers=workers, seed=seed, overwrite=overwrite, quiet=quiet)
+    result = run(
+        atlas,
+        cell_type="cell_type",
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+        seed=seed,
+        overwrite=overwrite,
+        quiet=quiet,
+    )
     result.manifest["planted"] = atlas.uns["planted"].to_dict("records")
     return result

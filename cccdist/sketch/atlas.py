@@ -16,7 +16,7 @@ from cccdist.engine.executor import Executor
 from cccdist.engine.memory import as_size
 from cccdist.errors import InputError
 from cccdist.io.genes import GeneNames, match_genes, read_gene_names
-from cccdist.io.matrices import CscMatrix, Matrix
+from cccdist.io.matrices import CscMatrix, InMemory, Matrix, Stored
 from cccdist.io.sources import Data, Source, open_sources
 from cccdist.io.strips import StripMatrix, strip_columns, write_strip
 from cccdist.sketch.kernels import LIBRARY_SIZE
@@ -50,6 +50,15 @@ class Atlas:
     @property
     def n_values(self) -> int:
         return sum(source.matrix.n_values for source in self.sources)
+
+    @cached_property
+    def readers(self) -> Executor:
+        """Who reads the matrices. Those in memory, or in this machine's scratch files, never go to a cluster."""
+        matrices = [source.matrix for source in self.sources]
+        if any(isinstance(matrix, CscMatrix) or isinstance(matrix.place, InMemory) for matrix in matrices):
+            return self.executor.here()
+        self.executor.require_visible([matrix.place.path for matrix in matrices if isinstance(matrix.place, Stored)])
+        return self.executor
 
     @cached_property
     def row_matrices(self) -> list[Matrix]:
@@ -86,7 +95,7 @@ class Atlas:
                 f"space, and {folder.parent} has {as_size(free)}. Set TMPDIR to a larger disk."
             )
         write = partial(write_strip, matrix, folder=folder)
-        strips = self.executor.map("Turning columns into rows", write, strip_columns(matrix))
+        strips = self.readers.map("Turning columns into rows", write, strip_columns(matrix))
         return StripMatrix(matrix.place, matrix.shape, matrix.n_values, tuple(strips))
 
 

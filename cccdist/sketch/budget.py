@@ -20,15 +20,18 @@ def sketch_memory(atlas: Atlas, n_groups: int, n_genes: int) -> float:
     return _PER_ENTRY * n_entries + _PER_HISTOGRAM * n_groups * n_genes
 
 
-def fixed_memory(atlas: Atlas) -> float:
-    n_cells = sum(source.matrix.shape[0] for source in atlas.sources)
-    return _LIBRARIES + _PER_WORKER * atlas.executor.workers + _PER_CELL * n_cells
+def fixed_memory(atlas: Atlas, workers: int | None = None) -> float:
+    most_cells = max(source.matrix.shape[0] for source in atlas.sources)
+    return _LIBRARIES + _PER_WORKER * (workers or atlas.executor.workers) + _PER_CELL * most_cells
 
 
-def require_scan_memory(atlas: Atlas, n_groups: int, n_genes: int) -> None:
-    require_memory(
-        fixed_memory(atlas) + sketch_memory(atlas, n_groups, n_genes),
-        atlas.executor.memory,
-        f"scanning {n_groups:,} groups of cells and {n_genes:,} genes with {atlas.executor.workers} workers",
-        "Raise --memory, or lower --workers or the number of cell types.",
-    )
+def fit_to_budget(atlas: Atlas, shared: float, per_worker: float, job: str) -> None:
+    """Run fewer threads at once if that makes the job fit; refuse it if one is too many."""
+    executor, least = atlas.executor, fixed_memory(atlas, 1) + shared + per_worker
+    require_memory(least, executor.memory, job, "Raise --memory, or lower the number of cell types.")
+    executor.limit_workers(1 + int((executor.memory - least) // (_PER_WORKER + per_worker)))
+
+
+def fit_sketch(atlas: Atlas, n_groups: int, n_genes: int) -> None:
+    job = f"scanning {n_groups:,} groups of cells and {n_genes:,} genes"
+    fit_to_budget(atlas, sketch_memory(atlas, n_groups, n_genes), 0, job)

@@ -49,40 +49,48 @@ class Histograms(NamedTuple):
 
 
 class PartialSketch(NamedTuple):
+    sizes: Array
+    """The cells that have each code of a `Coverage`."""
     sums: Array
-    histograms: Histograms
+    n_bins: Array
+    bins: Array
+    counts: Array
 
 
 @dataclass(frozen=True)
 class SketchReduction:
+    n_codes: int
     n_groups: int
     n_genes: int
+    outcome = PartialSketch
 
     def chunk(self, cells: Iterator[Cells]) -> PartialSketch:
-        sums = np.zeros((self.n_groups, self.n_genes), np.int64)
+        sizes, sums = np.zeros(self.n_codes, np.int64), np.zeros((self.n_groups, self.n_genes), np.int64)
         histograms = Histograms.with_room(sums.size, 0)
         keys, n_keys = np.empty(0, np.uint64), 0
-        for block, scales, groups, gene_of_column in cells:
+        for block, scales, codes, gene_of_column in cells:
             if n_keys + len(block.data) > len(keys):
                 histograms, n_keys = histograms.plus(Histograms.of_keys(keys[:n_keys], sums.size)), 0
                 if len(block.data) + _BUFFERED_KEYS // 2 > len(keys):
                     keys = np.empty(len(block.data) + _BUFFERED_KEYS, np.uint64)
-            n_keys += kernels.bin_values(*block[1:], scales, groups, gene_of_column, sums, keys[n_keys:])
-        return PartialSketch(sums, histograms.plus(Histograms.of_keys(keys[:n_keys], sums.size)))
+            n_keys += kernels.bin_values(*block[1:], scales, codes, gene_of_column, sums, keys[n_keys:])
+            np.add.at(sizes, codes[codes >= 0], 1)
+        return PartialSketch(sizes, sums, *histograms.plus(Histograms.of_keys(keys[:n_keys], sums.size)))
 
     def combine(self, left: PartialSketch, right: PartialSketch) -> PartialSketch:
-        return PartialSketch(left.sums + right.sums, left.histograms.plus(right.histograms))
+        histograms = Histograms(*left[2:]).plus(Histograms(*right[2:]))
+        return PartialSketch(left.sizes + right.sizes, left.sums + right.sums, *histograms)
 
 
 def sketch_atlas(atlas: Atlas, labels: Labels, genes: Sequence[str], gene_of_column: Sequence[Array]) -> xr.Dataset:
     """Scan the atlas into a sketch. docs/method.md describes its variables."""
-    reduction = SketchReduction(len(labels.names), len(genes))
-    sums, (n_bins, bins, counts) = scan(atlas, labels.codes, gene_of_column, reduction, "Scanning cells")
     coverage = Coverage.of(atlas, labels, len(genes), gene_of_column)
+    reduction = SketchReduction(coverage.n_codes, len(labels.names), len(genes))
+    sizes, sums, n_bins, bins, counts = scan(atlas, coverage.codes, gene_of_column, reduction, "Scanning cells")
     by_gene = "group", "gene"
     variables = {
         "n_cells": ("group", labels.sizes),
-        "n_measured": (by_gene, coverage.count_measured(coverage.sizes())),
+        "n_measured": (by_gene, coverage.count_measured(sizes)),
         "n_expressing": (by_gene, kernels.histogram_totals(n_bins, counts).reshape(sums.shape)),
         "value_sum": (by_gene, sums),
         "n_bins": (by_gene, n_bins.reshape(sums.shape)),

@@ -72,7 +72,7 @@ def bin_values(
     indices: Array,
     data: Array,
     scales: Array,
-    groups: Array,
+    codes: Array,
     gene_of_column: Array,
     sums: Array,
     keys: Array,
@@ -80,7 +80,8 @@ def bin_values(
     """Add each wanted value to `sums`, write its (group, gene, bin) to `keys`, and count the keys.
 
     scales: float64[rows]; a value is log1p(scale * stored), or the stored one where the scale is 0.
-    groups: int32[rows], negative to skip a row. gene_of_column: int32[columns], negative to skip one.
+    codes: int32[rows], the group modulo groups, or negative to skip a row.
+    gene_of_column: int32[columns], negative to skip one.
     sums: int64[groups, genes]. keys: uint64, with room for every value of the block.
     """
     n_genes = sums.shape[1]
@@ -89,9 +90,9 @@ def bin_values(
     genes = np.empty(n_genes, np.uint32)
     logs = np.empty(_REMEMBERED_COUNTS)
     n_keys = 0
-    for row in range(len(groups)):
-        group, scale = groups[row], scales[row]
-        if group < 0:
+    for row in range(len(codes)):
+        group, scale = codes[row] % len(sums), scales[row]
+        if codes[row] < 0:
             continue
         columns, values = indices[indptr[row] : indptr[row + 1]], data[indptr[row] : indptr[row + 1]]
         n_expressed = gather_row(columns, values, gene_of_column, scale == 0, wanted, stored, genes)

@@ -8,13 +8,17 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from cccdist.arrays import Array
+from cccdist.engine.checkpoints import Saved
+from cccdist.io.labels import CellCodes
 from cccdist.io.matrices import BLOCK_VALUES, Block, Matrix
 from cccdist.sketch.atlas import Atlas
 from cccdist.sketch.values import Values
 
 Partial = TypeVar("Partial")
 
-_TASKS_PER_WORKER = 4
+# Not a number for each worker, so that a job can resume on other workers.
+_TASKS = 16
+_BUDGET_PER_VALUE = 32
 _TASK_VALUES = 4 * BLOCK_VALUES, 64 * BLOCK_VALUES
 
 
@@ -23,11 +27,15 @@ class Cells(NamedTuple):
 
     block: Block
     scales: Array
-    groups: Array
+    codes: Array
     gene_of_column: Array
 
 
 class Reduction(Protocol[Partial]):
+    @property
+    def outcome(self) -> type[Partial]:
+        """A named tuple of arrays, which is what can be saved."""
+
     def chunk(self, cells: Iterator[Cells]) -> Partial: ...
 
     def combine(self, left: Partial, right: Partial) -> Partial: ...
@@ -38,38 +46,37 @@ class _Span:
     matrix: Matrix
     values: Values
     rows: slice
-    groups: Array
+    codes: CellCodes
     gene_of_column: Array
 
     def cells(self) -> Iterator[Cells]:
+        codes = self.codes.read()
         for block in self.matrix.blocks(self.rows):
-            groups = self.groups[block.rows.start - self.rows.start : block.rows.stop - self.rows.start]
-            yield Cells(block, self.values.scales(block), groups.astype(np.int32), self.gene_of_column)
+            rows = slice(block.rows.start - self.rows.start, block.rows.stop - self.rows.start)
+            yield Cells(block, self.values.scales(block), codes[rows], self.gene_of_column)
 
 
 def scan(
-    atlas: Atlas,
-    groups: Sequence[Array],
-    gene_of_column: Sequence[Array],
-    reduction: Reduction[Partial],
-    title: str,
+    atlas: Atlas, codes: Sequence[CellCodes], gene_of_column: Sequence[Array], reduction: Reduction[Partial], title: str
 ) -> Partial:
-    """Reduce the atlas. `groups` and `gene_of_column` hold one array for each source; negative means skip."""
-    size = task_values(atlas)
+    """Reduce the atlas. `codes` and `gene_of_column` have one entry for each source; negative means skip."""
+    size, genes = task_values(atlas), [each.astype(np.int32) for each in gene_of_column]
     spans = [
-        _Span(matrix, values, rows, source_groups[rows], source_genes.astype(np.int32, copy=False))
-        for matrix, values, source_groups, source_genes in zip(
-            atlas.row_matrices, atlas.values, groups, gene_of_column, strict=True
+        _Span(matrix.for_task(rows), values, rows, part, source_genes)
+        for matrix, values, source_codes, source_genes in zip(
+            atlas.row_matrices, atlas.values, codes, genes, strict=True
         )
         for rows in matrix.spans(size)
-        if (source_groups[rows] >= 0).any()
+        if (part := source_codes.part(rows))
     ]
-    return atlas.executor.reduce(title, partial(_reduce_span, reduction), spans, combine=reduction.combine)
+    saved = Saved.as_(reduction.outcome, title, size, *genes)
+    return atlas.readers.reduce(title, partial(_reduce_span, reduction), spans, combine=reduction.combine, saved=saved)
 
 
 def task_values(atlas: Atlas) -> int:
-    """Stored values for each task: enough tasks to share out, and few enough partial outcomes to merge."""
-    return int(np.clip(atlas.n_values // (_TASKS_PER_WORKER * atlas.executor.workers), *_TASK_VALUES))
+    """Stored values for each task: enough tasks to share out, and partial outcomes that the budget can hold."""
+    most = min(_TASK_VALUES[1], atlas.executor.memory // _BUDGET_PER_VALUE)
+    return max(min(atlas.n_values // _TASKS, most), _TASK_VALUES[0])
 
 
 def _reduce_span(reduction: Reduction[Partial], span: _Span) -> Partial:

@@ -1,4 +1,4 @@
-"""Time `cccdist run` on worker processes, and size the task graphs of large atlases."""
+"""Time two commands on worker processes, and size the task graphs of large atlases."""
 
 import pickle  # noqa: TID251
 import resource
@@ -12,18 +12,23 @@ from harness import Bench, measure
 def scaling(bench: Bench) -> None:
     from distributed import LocalCluster
 
-    run = "run", bench.workload("C1M.zarr"), "--cell-type", "cell_type", "--db", bench.db
-    walls = {"two threads": bench.cccdist(*run, "--workers", 2, repeats=3).wall}
+    data = bench.workload("C1M.zarr"), "--cell-type", "cell_type"
+    commands = {"run": ("run", *data, "--db", bench.db), "reference build": ("reference", "build", *data)}
+
+    def wall(*command: object) -> float:
+        bench.workload("C1M.zarr")
+        return bench.cccdist(*command, repeats=3).wall
+
+    walls = {name: {"two threads": wall(*command, "--workers", 2)} for name, command in commands.items()}
     for title, n_workers in (("one worker", 1), ("two workers", 2)):
-        with LocalCluster(
-            n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-        ) as cluster:
-            on_cluster = *run, "--scheduler", cluster.scheduler_address
-            bench.cccdist(*on_cluster, repeats=1)  # A running cluster has loaded its libraries.
-            walls[title] = sorted(bench.cccdist(*on_cluster, repeats=1).wall for _ in range(3))[1]
-    print("run on C1M:", ", ".join(f"{title} {wall:.1f} s" for title, wall in walls.items()))
-    print(f"  two workers against one: {walls['one worker'] / walls['two workers']:.2f}x")
-    print(f"  two workers against two threads: {walls['two workers'] / walls['two threads'] - 1:+.0%}", flush=True)
+        loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        with LocalCluster(n_workers=n_workers, threads_per_worker=1, **loopback) as cluster:
+            for name, command in commands.items():
+                walls[name][title] = wall(*command, "--scheduler", cluster.scheduler_address)
+    for name, each in walls.items():
+        print(f"{name} on C1M:", ", ".join(f"{title} {seconds:.1f} s" for title, seconds in each.items()))
+        print(f"  two workers against one: {each['one worker'] / each['two workers']:.2f}x")
+        print(f"  two workers against two threads: {each['two workers'] / each['two threads'] - 1:+.0%}", flush=True)
 
 
 def plan(db: str, out: str, *stores: str) -> None:

@@ -27,7 +27,7 @@ class Cost(NamedTuple):
 
 
 def measure(*command: object, repeats: int = 1, **environment: str) -> Cost:
-    """The run of median CPU time. Bytecode is allowed, as it is on users' machines."""
+    """The median of each figure over the runs. Bytecode is allowed, as it is on users' machines."""
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | environment
     costs = []
     for _ in range(repeats):
@@ -40,7 +40,7 @@ def measure(*command: object, repeats: int = 1, **environment: str) -> Cost:
                 raise SystemExit(f"{command} failed:\n{log.read_text()[-3000:]}")
             peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
             costs.append(Cost(usage.ru_utime + usage.ru_stime, wall, peak / 1e9, log.read_text()))
-    return sorted(costs)[len(costs) // 2]
+    return Cost(*(sorted(figures)[repeats // 2] for figures in zip(*costs, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ class Bench:
 
 def step_times(*step: object, repeats: int = 3) -> tuple[float, float]:
     """CPU and wall seconds of a step of scan_floor.py."""
-    cpu, wall = measure(sys.executable, HERE / "scan_floor.py", *step, repeats=repeats).output.split()
-    return float(cpu), float(wall)
+    runs = [measure(sys.executable, HERE / "scan_floor.py", *step).output.split() for _ in range(repeats)]
+    return sorted((float(cpu), float(wall)) for cpu, wall in runs)[repeats // 2]
 
 
 def compare(title: str, ours: Cost, peer_name: str, peer: Cost) -> None:

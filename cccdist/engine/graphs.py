@@ -64,11 +64,11 @@ class Step:
 
     def _inputs(self) -> list[TaskRef]:
         if not self._shared:
-            self._shared.append(TaskRef(self._add("function", "0+0", partial(_collect, self._function))))
+            self._shared.append(TaskRef(self._add("function", "0+0", partial(_itself, self._function))))
             if self._given is not None:
                 keys = self._given.outcomes()
                 self.tasks |= self._given.tasks
-                self._shared.append(TaskRef(self._add("given", "0+0", _collect, *map(TaskRef, keys))))
+                self._shared += map(TaskRef, keys)
         return self._shared
 
     def _add(self, kind: str, name: str, function: Callable[..., Any], *inputs: TaskRef) -> Hashable:
@@ -77,9 +77,9 @@ class Step:
         return key
 
 
-def _collect(*outcomes: Any) -> list[Any]:
-    return list(outcomes)
+def _itself(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
 
 
-def _call(arguments: tuple[Any, ...], function: list[Callable[..., Any]], *given: Any) -> Any:
-    return function[0](*given, *arguments)
+def _call(arguments: tuple[Any, ...], function: Callable[..., Any], *given: Any) -> Any:
+    return function(list(given), *arguments) if given else function(*arguments)

@@ -45,7 +45,7 @@ class Database:
         return sorted({gene for side in sides for gene in side})
 
     def found_in(self, all_names: Sequence[GeneNames]) -> list[str]:
-        positions = {at for names in all_names for at in match_genes(names, self.genes, self.gene_of_id).tolist()}
+        positions = {at for names in set(all_names) for at in match_genes(names, self.genes, self.gene_of_id).tolist()}
         return [self.genes[at] for at in sorted(positions - {ABSENT})]
 
     def count_whole(self, genes: Sequence[str]) -> int:
@@ -62,7 +62,7 @@ def load_database(db: Table, inputs: Mapping[str, GeneNames]) -> Database:
     candidates = read_databases(db)
     all_names = list(inputs.values())
     best = max(candidates, key=lambda each: len(each.found_in(all_names))) if candidates[1:] else candidates[0]
-    for input_name, names in inputs.items():
+    for names, input_name in {names: name for name, names in inputs.items()}.items():
         _require_coverage(best, input_name, names)
     return best
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 
 import numpy as np
@@ -35,21 +35,21 @@ _FORMER_SYMBOLS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class GeneNames:
     """What each column of a matrix is called."""
 
-    symbols: list[str]
+    symbols: tuple[str, ...]
     """A column that has no symbol keeps its id."""
-    ensembl: list[str]
+    ensembl: tuple[str, ...]
     """Without version; empty where unknown, and where the file is keyed by symbol."""
     description: str
 
     @classmethod
     def of_symbols(cls, symbols: Sequence[str]) -> "GeneNames":
-        return cls(list(symbols), [""] * len(symbols), "symbols")
+        return cls(tuple(symbols), ("",) * len(symbols), "symbols")
 
-    @property
+    @cached_property
     def species(self) -> str:
         prefixes = pd.Series([name.rstrip("0123456789") for name in self.ensembl[:2000] if name]).mode()
         if len(prefixes):
@@ -81,7 +81,7 @@ def read_gene_names(var: Frame) -> GeneNames:
         symbol.removesuffix(f"_{gene_id}").removeprefix(gene_id) or _human_symbols().get(gene_id, gene_id or key)
         for symbol, gene_id, key in zip(given, ids, index, strict=True)
     ]
-    return GeneNames(symbols, ids, description)
+    return GeneNames(tuple(symbols), tuple(ids), description)
 
 
 def match_genes(names: GeneNames, genes: Sequence[str], gene_of_id: Mapping[str, str] | None = None) -> Array:
@@ -109,7 +109,7 @@ def match_genes(names: GeneNames, genes: Sequence[str], gene_of_id: Mapping[str,
 
 def distinct_genes(all_names: Sequence[GeneNames]) -> list[str]:
     """Every gene of some input, sorted, under one spelling each."""
-    symbols = {symbol for names in all_names for symbol in names.symbols}
+    symbols = {symbol for names in set(all_names) for symbol in names.symbols}
     return sorted(symbols - {_as_r_writes(symbol) for symbol in symbols if "-" in symbol})
 
 
@@ -131,7 +131,7 @@ def _texts(var: Frame, column: str) -> list[str]:
 
 
 def _ensembl_ids(names: list[str]) -> list[str]:
-    return [found[1] if (found := _ENSEMBL.fullmatch(name)) else "" for name in names]
+    return [found[1] if name[:3] == "ENS" and (found := _ENSEMBL.fullmatch(name)) else "" for name in names]
 
 
 def _mostly(flags: Sequence[object]) -> bool:

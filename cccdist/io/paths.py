@@ -62,10 +62,22 @@ def files_below(path: Path) -> dict[str, tuple[int, str]]:
             for name, each in sorted(found.items())
             if each["type"] == "file" and not name.endswith("/")
         }
-    root = str(path)
-    names = [root] if path.is_file() else [f"{at}/{name}" for at, _, names in os.walk(root) for name in names]
-    stats = {name[len(root) + 1 :].replace(os.sep, "/"): Path(name).stat() for name in sorted(names)}
-    return {name: (each.st_size, str(each.st_mtime_ns)) for name, each in stats.items()}
+    stats = {"": path.stat()} if path.is_file() else {name: entry.stat() for name, entry in _walk(str(path), "")}
+    return {name: (each.st_size, str(each.st_mtime_ns)) for name, each in sorted(stats.items())}
+
+
+def names_below(folder: Path) -> set[str]:
+    """The keys of `files_below`, without the cost of looking at each file."""
+    return set(files_below(folder)) if is_remote(folder) else {name for name, _ in _walk(str(folder), "")}
+
+
+def _walk(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _walk(entry.path, f"{prefix}{entry.name}/")
+            elif entry.is_file():
+                yield prefix + entry.name, entry
 
 
 def make_folder(path: Path) -> None:

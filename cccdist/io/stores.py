@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from cccdist.arrays import Array
 from cccdist.errors import InputError
-from cccdist.io.paths import as_path, files_below, for_zarr, is_remote
+from cccdist.io.paths import as_path, names_below, for_zarr, is_remote
 
 _InflateError: Any = isal_zlib.error
 
@@ -84,7 +84,7 @@ def missing_chunks(array: Any) -> list[tuple[slice, ...]]:
     """The regions of a Zarr array that no file backs, and that would therefore read as zeros."""
     if not _is_zarr(array):
         return []
-    present = files_below(_folder_of(array))
+    present = names_below(_folder_of(array))
     sizes = array.shards or array.chunks
     grid = [range(math.ceil(length / size)) for length, size in zip(array.shape, sizes, strict=True)]
     missing = [
@@ -171,25 +171,40 @@ def _chunk_decoder(array: Any) -> Callable[[int, Array], bool] | None:
         return None
     from numcodecs import get_codec
 
-    return partial(_decode_zarr, array, _folder_of(array), get_codec({"id": names[0]}), "crc32c" in names)
+    return _ZarrChunks(array, get_codec({"id": names[0]}), "crc32c" in names).decode
 
 
-def _decode_zarr(array: Any, folder: Path, codec: Any, has_checksum: bool, start: int, out: Array) -> bool:
-    from google_crc32c import value as crc32c
+class _ZarrChunks:
+    def __init__(self, array: Any, codec: Any, has_checksum: bool) -> None:
+        self._array, self._folder, self._codec, self._has_checksum = array, _folder_of(array), codec, has_checksum
+        # Reused, because Dask's workers return freed memory at once, and would fault it in again for each chunk.
+        self._buffer = np.empty(2 * array.chunks[0] * array.dtype.itemsize + 1024, np.uint8)
 
-    try:
-        encoded = (folder / array.metadata.encode_chunk_key((start // len(out),))).read_bytes()
-    except FileNotFoundError:
-        return False
-    if has_checksum:
-        encoded, checksum = encoded[:-4], int.from_bytes(encoded[-4:], "little")
-        if crc32c(encoded) != checksum:
-            raise ValueError(f"a chunk of {array.path} fails its checksum")
-    # Blosc's header gives its length, which the decoder trusts.
-    if codec.codec_id == "blosc" and (len(encoded) < 16 or int.from_bytes(encoded[12:16], "little") != len(encoded)):
-        raise ValueError(f"a chunk of {array.path} is cut short")
-    codec.decode(encoded, out)
-    return True
+    def decode(self, start: int, out: Array) -> bool:
+        from google_crc32c import value as crc32c
+
+        try:
+            encoded = self._read(self._folder / self._array.metadata.encode_chunk_key((start // len(out),)))
+        except FileNotFoundError:
+            return False
+        if self._has_checksum:
+            encoded, checksum = encoded[:-4], int.from_bytes(encoded[-4:].tobytes(), "little")
+            if crc32c(encoded) != checksum:
+                raise ValueError(f"a chunk of {self._array.path} fails its checksum")
+        # Blosc's header gives its length, which the decoder trusts.
+        declared = int.from_bytes(encoded[12:16].tobytes(), "little") if len(encoded) >= 16 else -1
+        if self._codec.codec_id == "blosc" and declared != len(encoded):
+            raise ValueError(f"a chunk of {self._array.path} is cut short")
+        self._codec.decode(encoded, out)
+        return True
+
+    def _read(self, path: Path) -> Array:
+        if is_remote(path):
+            return np.frombuffer(path.read_bytes(), np.uint8)
+        with path.open("rb") as file:
+            encoded = self._buffer[: file.readinto(self._buffer.data)]
+        encoded.flags.writeable = False
+        return encoded
 
 
 def _inflate(dataset: Any, is_shuffled: bool, start: int, out: Array) -> bool:

@@ -24,7 +24,7 @@ from cccdist.scores.selection import Selection
 from cccdist.scores.sides import Sides, TypeNulls, type_nulls
 
 # Parts are cut by rows alone, never by the number of workers, so that their bytes do not depend on it.
-_ROWS_PER_PART = 10_000, 150_000
+_ROWS_PER_PART = 10_000, 30_000
 _PARTS = 8
 _LARGEST_TABLE_IN_MEMORY = 200e6
 

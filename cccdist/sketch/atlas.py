@@ -41,7 +41,9 @@ class Atlas:
 
     @cached_property
     def gene_names(self) -> list[GeneNames]:
-        return [read_gene_names(source.var) for source in self.sources]
+        # The files of an atlas mostly list the same genes. As one object, they are matched and sent once.
+        distinct: dict[GeneNames, GeneNames] = {}
+        return [distinct.setdefault(names := read_gene_names(source.var), names) for source in self.sources]
 
     @property
     def gene_names_by_input(self) -> dict[str, GeneNames]:
@@ -68,7 +70,8 @@ class Atlas:
 
     def gene_positions(self, genes: Sequence[str], gene_of_id: Mapping[str, str] | None = None) -> list[Array]:
         """For each source, each column's position in `genes`."""
-        return [match_genes(names, genes, gene_of_id) for names in self.gene_names]
+        positions = {names: match_genes(names, genes, gene_of_id) for names in set(self.gene_names)}
+        return [positions[names] for names in self.gene_names]
 
     def describe(self, kinds: Sequence[str] | None = None) -> list[dict[str, Any]]:
         """The inputs, for a manifest."""

@@ -60,7 +60,7 @@ def scan(
     atlas: Atlas, codes: Sequence[CellCodes], gene_of_column: Sequence[Array], reduction: Reduction[Partial], title: str
 ) -> Partial:
     """Reduce the atlas. `codes` and `gene_of_column` have one entry for each source; negative means skip."""
-    size, genes = task_values(atlas), [each.astype(np.int32) for each in gene_of_column]
+    size, genes = task_values(atlas), [each.astype(np.int32, copy=False) for each in gene_of_column]
     spans = [
         _Span(matrix.for_task(rows), values, rows, part, source_genes)
         for matrix, values, source_codes, source_genes in zip(

@@ -47,7 +47,7 @@ def merge(
     quiet: o.Quiet = False,
 ) -> None:
     """Add panels up."""
-    report(summaries.of_new_panel(cccdist.reference.merge(panels, out=out, overwrite=overwrite), out), quiet)
+    report(summaries.of_new_panel(cccdist.reference.merge(**locals()), out), quiet)
 
 
 @app.command("import")
@@ -61,7 +61,7 @@ def import_(
     quiet: o.Quiet = False,
 ) -> None:
     """Convert one of FastCCC's published panels."""
-    report(summaries.of_new_panel(cccdist.reference.import_(folder, db=db, out=out, overwrite=overwrite), out), quiet)
+    report(summaries.of_new_panel(cccdist.reference.import_(**locals()), out), quiet)
 
 
 @app.command("list")

@@ -141,14 +141,14 @@ def claim_output(
         with locked(folder) as confirm_lock:
             output = Output(folder, seal, Staging(folder / STAGING / (job or uuid.uuid4().hex)), confirm_lock)
             _require_room(output, overwrite, names)
-            keep = job is not None
+            keep, is_resumed = job is not None, output.staging.marker.exists()
             try:
                 make_folder(output.staging.new)
                 make_folder(output.staging.scratch)
                 output.staging.marker.write_bytes(b"")
                 yield output
             except InputError:
-                keep = False  # The same job would fail again.
+                keep = is_resumed  # Bad input leaves nothing, but a wrong --scheduler must not cost earlier work.
                 raise
             finally:
                 confirm_lock()

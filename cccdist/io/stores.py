@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from cccdist.arrays import Array
 from cccdist.errors import InputError
-from cccdist.io.paths import as_path, names_below, for_zarr, is_remote
+from cccdist.io.paths import as_path, for_zarr, is_remote, names_below
 
 _InflateError: Any = isal_zlib.error
 

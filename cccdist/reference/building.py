@@ -58,7 +58,8 @@ def build(
         "recipe": plan.describe() or None,
     }
     files = plan.files() if data is None else data
-    job = fingerprint("reference build", {"data": files, "out": out, "recipe": recipe, "seed": seed, **options})
+    described = {"data": files, "out": out, "recipe": recipe, "seed": seed, **options}
+    job = None if plan.may_change_unseen else fingerprint("reference build", described)
     with (
         panel_output(out, overwrite=overwrite, job=job) as output,
         open_executor(output, workers=workers, memory=memory, scheduler=scheduler, quiet=quiet) as executor,

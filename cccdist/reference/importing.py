@@ -22,6 +22,7 @@ def import_(
     db: PathLike = PUBLISHED_DATABASE,
     out: PathLike | None = None,
     overwrite: bool = False,
+    quiet: bool = False,
 ) -> xr.Dataset:
     """Convert a folder of FastCCC's. `db` is the CellPhoneDB release that it was built with, which names its genes."""
     folder = as_path(folder)

@@ -16,7 +16,9 @@ from cccdist.io.paths import PathLike
 from cccdist.reference.catalogue import Panel, load
 
 
-def merge(panels: Sequence[Panel], *, out: PathLike | None = None, overwrite: bool = False) -> xr.Dataset:
+def merge(
+    panels: Sequence[Panel], *, out: PathLike | None = None, overwrite: bool = False, quiet: bool = False
+) -> xr.Dataset:
     """Add panels up, by the names of their types and genes: the panels of parts give exactly that of the whole."""
     if not isinstance(panels, list | tuple) or not panels:
         raise InputError("merge needs a list of panels.")

@@ -54,6 +54,12 @@ class Recipe:
         place = Census(census.get("version"), uri, census.get("organism", "Homo sapiens"))
         return [census_source(place, census["filter"], cell_type)]
 
+    @property
+    def may_change_unseen(self) -> bool:
+        """Whether it names a Census that `files` does not show, and that is not a dated release either."""
+        census = self.settings.get("census", {"version": "0"})
+        return "://" in census.get("uri", "") or not census.get("version", "0")[:1].isdigit()
+
     def files(self) -> list[Path]:
         """What the cells are read from, if that is on a disk or in a bucket."""
         uri = self.settings.get("census", {}).get("uri", "://")

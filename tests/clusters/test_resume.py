@@ -31,6 +31,7 @@ def test_the_same_command_resumes_after_kill_9(atlas_file, clean, tmp_path, poin
     assert slowly(*command, KILL_AT=point).returncode == -signal.SIGKILL
     with pytest.raises(InputError, match="not a finished result"):
         cccdist.load(tmp_path / "out")
+    assert slowly(*command, "--memory", "1MB").returncode == 2
     again = slowly(*command, "--workers", 3)
     assert re.search(rf"{resumed}.*: resuming, with [1-9]\d* of", again.stderr)
     assert_same_result(tmp_path / "out", clean)

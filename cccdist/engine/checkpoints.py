@@ -14,7 +14,7 @@ from cccdist import __version__
 from cccdist.io.paths import as_path, files_below, whole_file
 
 # A job that ends sooner has nothing worth saving, and saving would be a tenth of its time.
-SECONDS_BEFORE_SAVING = 1.0
+SECONDS_BEFORE_SAVING = 2.0
 
 _HOW_IT_RUNS = {"out", "overwrite", "quiet", "workers", "memory", "scheduler"}
 _FILE_OPTIONS = {"data", "db", "pairs", "microenvs", "panel", "map", "recipe"}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cccdist import __version__
-from cccdist.io.paths import as_path, files_below, whole_file
+from cccdist.io.paths import as_path, files_below, names_below, whole_file
 
 # A job that ends sooner has nothing worth saving, and saving would be a tenth of its time.
 SECONDS_BEFORE_SAVING = 2.0
@@ -87,7 +87,7 @@ class Checkpoints:
     start_saving: float
 
     def finished(self) -> set[str]:
-        return set(files_below(self.scratch / self.saved.name))
+        return names_below(self.scratch / self.saved.name)
 
     def load(self, name: str) -> Any:
         with (self.scratch / self.saved.name / name).open("rb") as file:

@@ -46,10 +46,11 @@ class Step:
         name = f"{start}+{width}"
         if self._checkpoints and name in self._finished:
             self.n_restored += min(width, len(self) - start)
-            return self._add("restore", name, partial(self._checkpoints.load, name))
+            return self._add("restore", start, partial(self._checkpoints.load, name))
         if width == 1:
             # Bound beforehand, so that Dask does not search the arguments for keys.
-            return self._add("part", name, self._saving(name, [], partial(_call, self._calls[start])), *self._inputs())
+            call = self._saving(name, [], partial(_call, self._calls[start]))
+            return self._add("part", start, call, *self._inputs())
         halves = [self._node(at, width // 2, combine) for at in (start, start + width // 2) if at < len(self)]
         if len(halves) == 1:
             return halves[0]
@@ -57,22 +58,22 @@ class Step:
             below = (f"{at}+{width // _SAVED_FAN_IN}" for at in range(start, start + width, width // _SAVED_FAN_IN))
             # Those that this job restores stay: if a worker is lost, they may be needed again.
             combine = self._saving(name, [each for each in below if each not in self._finished], combine)
-        return self._add("combine", name, combine, *map(TaskRef, halves))
+        return self._add("combine", start, combine, *map(TaskRef, halves), width=width)
 
     def _saving(self, name: str, outdated: list[str], function: Callable[..., Any]) -> Callable[..., Any]:
         return partial(self._checkpoints.compute, name, outdated, function) if self._checkpoints else function
 
     def _inputs(self) -> list[TaskRef]:
         if not self._shared:
-            self._shared.append(TaskRef(self._add("function", "0+0", partial(_itself, self._function))))
+            self._shared.append(TaskRef(self._add("function", 0, partial(_itself, self._function))))
             if self._given is not None:
                 keys = self._given.outcomes()
                 self.tasks |= self._given.tasks
                 self._shared += map(TaskRef, keys)
         return self._shared
 
-    def _add(self, kind: str, name: str, function: Callable[..., Any], *inputs: TaskRef) -> Hashable:
-        key = (f"{kind}-{self._token}", *map(int, name.split("+")))
+    def _add(self, kind: str, start: int, function: Callable[..., Any], *inputs: TaskRef, width: int = 1) -> Hashable:
+        key = (f"{kind}-{self._token}", start, width)
         self.tasks[key] = Task(key, function, *inputs)
         return key
 

@@ -87,11 +87,7 @@ def compare(
     ):
         with open_atlas(data, executor, layer=layer, values=values, labels=labels) as atlas:
             groups = read_groups(atlas.sources, cell_type, {"--condition": condition, "--donor": donor}, where)
-            if len(groups.types.names) < 2:
-                raise InputError(
-                    f"column {cell_type!r} leaves one cell type only ({groups.types.names[0]}), and signals between "
-                    "types need two. To report one type's signals to itself, keep the others and pass --pairs."
-                )
+            rules.require_types(groups.types, cell_type)
             samples = Samples.of(groups, control, min_donors)
             covariates, kinds = read_covariates(atlas.sources, groups, samples, columns)
             designs = {
@@ -115,7 +111,7 @@ def compare(
                 for at in range(len(levels))
             ]
             n_significant += int(np.count_nonzero(table["q_value"] < FDR_LEVEL))
-            untested[contrast.name] = len(fitted.untested)
+            untested[contrast.name] = fitted.n_untested.sum()
         tables["samples"].append(writer.tables.write("samples", _sample_columns(groups, samples, min_cells)))
 
         n_tests = sum(part.n_rows for part in tables["interactions"])

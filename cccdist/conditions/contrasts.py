@@ -27,7 +27,7 @@ _SHARES = "ligand_fraction_control", "ligand_fraction_case", "receptor_fraction_
 
 
 class Fitted(NamedTuple):
-    """The last axis is the rows."""
+    """The last axis is the rows, but for `n_untested`."""
 
     counts: Array
     """As `_COUNTS` names them."""
@@ -37,14 +37,15 @@ class Fitted(NamedTuple):
     """Their mean in the control, and in the case."""
     fits: Array
     """[paired or unpaired, field of `Fit`, row]; NaN without that model."""
-    untested: Array
-    """The interaction of each combination that is expressed, but not in enough donors."""
+    n_untested: Array
+    """Numbers, which add up to that of the reported combinations that are expressed, but not in enough donors."""
 
     @classmethod
-    def empty(cls, untested: Array | None = None) -> "Fitted":
-        untested = np.zeros(0, np.int64) if untested is None else untested
+    def empty(cls, n_untested: int = 0) -> "Fitted":
         counts, fits = np.zeros((len(_COUNTS), 0), np.int64), np.zeros((2, len(Fit._fields), 0))
-        return cls(counts, np.zeros(0, bool), np.zeros((len(_SHARES), 0)), np.zeros((2, 0)), fits, untested)
+        return cls(
+            counts, np.zeros(0, bool), np.zeros((len(_SHARES), 0)), np.zeros((2, 0)), fits, np.array([n_untested])
+        )
 
     @classmethod
     def join(cls, parts: list["Fitted"]) -> "Fitted":
@@ -82,7 +83,7 @@ class Contrast:
             if (key := pattern.tobytes()) not in plans:
                 plans[key] = self.design.plan(pattern)
             if (plan := plans[key]) is None:
-                yield Fitted.empty(rows[reported[rows]])
+                yield Fitted.empty(reported[rows].sum())
                 continue
             ligand, receptor = sender.level[ligands[rows]], receiver.level[receptors[rows]]
             noise = (sender.noise[ligands[rows]] + receiver.noise[receptors[rows]]) / 4
@@ -98,7 +99,7 @@ class Contrast:
 
     def columns(self, fitted: Fitted) -> dict[str, Any]:
         variances, dfs = _moderated(fitted)[..., fitted.reported]
-        fitted = Fitted._make([*(field[..., fitted.reported] for field in fitted[:-1]), fitted.untested])
+        fitted = Fitted._make([*(field[..., fitted.reported] for field in fitted[:-1]), fitted.n_untested])
         counts, study = dict(zip(_COUNTS, fitted.counts, strict=True)), self.study
         fit = Fit(*fitted.fits.swapaxes(0, 1))
         weights, (variance, df) = pool_estimates(variances * fit.unscaled, dfs)

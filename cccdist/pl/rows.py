@@ -12,6 +12,7 @@ from cccdist.errors import InputError
 from cccdist.io.criteria import significance
 from cccdist.io.loading import Result, load
 from cccdist.io.paths import PathLike
+from cccdist.io.scverse import SMALLEST_P
 from cccdist.pl.style import labels
 
 Stored: TypeAlias = Result | PathLike
@@ -135,4 +136,4 @@ def cell_types(result: Result, seen: Sequence[str]) -> list[str]:
 
 
 def minus_log10(p_values: Any) -> Any:
-    return -np.log10(np.maximum(np.asarray(p_values, float), 1e-300))
+    return -np.log10(np.maximum(np.asarray(p_values, float), SMALLEST_P))

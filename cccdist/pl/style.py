@@ -15,15 +15,8 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation, Transform
 
 # Okabe and Ito's palette, without its yellow, which is faint on white.
-COLOURS = BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE, BLACK = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#E69F00",
-    "#56B4E9",
-    "#CC79A7",
-    "#000000",
-)
+BLUE, VERMILION, GREEN, SKY, BLACK = "#0072B2", "#D55E00", "#009E73", "#56B4E9", "#000000"
+COLOURS = BLUE, VERMILION, GREEN, "#E69F00", SKY, "#CC79A7", BLACK
 LINES: list[dict[str, Any]] = [
     {"color": colour, "linestyle": dashes} for dashes in ("-", "--", ":") for colour in COLOURS
 ]

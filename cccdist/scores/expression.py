@@ -34,8 +34,8 @@ class Filter:
     def require_types(self, labels: Labels, column: str) -> None:
         if len(labels.names) < 2:
             raise InputError(
-                f"column {column!r} leaves one cell type only ({labels.names[0]}). The test compares each type "
-                "with the other cells, so it needs at least two."
+                f"column {column!r} leaves one cell type only ({labels.names[0]}), and the test needs at least two. "
+                "To report only one type's signals, keep the cells of the others and choose among the results."
             )
         self.require_enough_cells(labels, column)
 

@@ -123,6 +123,11 @@ def test_bad_tables(tmp_path, data, message):
         content(tmp_path / "db.csv")
 
 
+def test_a_pathway_in_several_letter_cases_is_one_and_a_missing_id_is_none():
+    table = pd.DataFrame({"ligand": list("ABCD"), "receptor": "R", "pathway": ["wnt", "WNT", "WNT", "#N/A"]})
+    assert [pathway for *_, pathway in content(table.assign(interaction_id="NA"))] == ["WNT", "WNT", "WNT", None]
+
+
 def test_unknown_names_and_folders(tmp_path):
     with pytest.raises(InputError, match="cellphonedb-v4, cellphonedb-v5"):
         content("cellphonedb-v6")

@@ -155,6 +155,30 @@ def test_samples_with_the_same_barcodes_need_their_files_names(tmp_path):
             joined(files, unclear)
 
 
+def test_a_partial_table_gives_no_cell_the_row_of_another_sample():
+    ours, theirs = barcodes(30, 1), barcodes(30, 2)
+    rows = [(name, "s1", "ours") for name in ours[5:]] + [(name, "s2", "theirs") for name in [ours[0], *theirs]]
+    table = pd.DataFrame(rows, columns=["cell", "orig.ident", "type"])
+    with pytest.warns(DataWarning, match="5 of 30 cells are not in"):
+        assert joined(cells(ours), table) == [None] * 5 + ["ours"] * 25
+    unnamed = pd.DataFrame({"cell": [*table["cell"], theirs[0]], "type": ["a", "b", "c"] * 19})
+    with pytest.raises(InputError, match=f"lacks some cells.*{theirs[0]}.*another sample's row"):
+        joined(cells(ours), unnamed.assign(type=[*unnamed["type"][:-1], "d"]))
+    # Five cells that all have a row are no accident.
+    assert joined(cells(ours[5:] + theirs[:5]), table) == ["ours"] * 25 + ["theirs"] * 5
+
+
+def test_a_number_keeps_its_spelling_as_a_label_and_its_value_in_where(atlas, tmp_path):
+    spelled = np.array(["1.10", "1.2", "2E1", "3"])[np.arange(400) % 4]
+    pd.Series(spelled, atlas.obs_names, name="sub").to_csv(tmp_path / "t.csv", index_label="cell")
+    options = {"cell_type": "sub", "scores": "mean"}
+    expected = run(atlas, labels=pd.Series(spelled, atlas.obs_names, name="sub"), where="sub != '3'", **options)
+    assert list(expected.manifest["cell_types"]) == ["1.10", "1.2", "2E1"]
+    assert_identical(
+        run(atlas, labels=tmp_path / "t.csv", where="sub < 3 or sub > 3", **options), expected.interactions
+    )
+
+
 def test_rows_in_the_order_of_the_cells_tell_samples_apart():
     samples = [NAMES[:7], NAMES[6:11]]
     assert joined(list(map(cells, samples)), TABLE.set_axis(samples[0] + samples[1])) == TYPES
@@ -194,7 +218,7 @@ def test_cells_that_the_table_lacks_are_counted_and_keep_no_old_label(atlas):
 
 def test_headings_match_in_any_letter_case(atlas, clean):
     table = atlas.obs.pop("cell_type").rename("Cell Type")
-    assert_identical(run(atlas, labels=table), clean)
+    assert_identical(run(atlas, labels=table, where="cell_type != 'x'"), clean)
 
 
 def test_a_heading_that_nearly_replaces_a_column_is_pointed_out(atlas):
@@ -245,6 +269,6 @@ def test_no_cell_gets_the_row_of_another(form, has_samples, given_samples, n_sha
         assert listed < 1 or not says_the_sample
     else:
         own = [f"{n}{b.lower()}" for n in given_samples for b in samples[n]]
-        # A barcode that is listed once, and spelled as in the data, cannot be known for another sample's.
-        if "{s}" in form or "{n}" in form or listed == 1 or not n_shared:
+        # A barcode that is listed once, with nothing to say whose it is, cannot be known for another sample's.
+        if says_the_sample or listed == 1 or not n_shared:
             assert found == [label if label in set(table["type"]) else None for label in own]

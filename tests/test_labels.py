@@ -81,6 +81,8 @@ def test_where_is_the_subset(atlas, tmp_path):
         ({"where": "phase == 'M'"}, "matches none"),
         ({"where": "phase == G1"}, "cannot evaluate --where.*Quote text"),
         ({"where": "phase ="}, "cannot evaluate --where"),
+        ({"where": "phase != 1"}, "'phase' with 1, but it holds text: 'G1'.* in quotes"),
+        ({"where": "`depth` not in ['3']"}, "'depth' with '3'.*Leave out the quotes"),
         ({"where": "depth"}, "true or false"),
         ({"min_fraction": 10}, "--min-fraction"),
         ({"min_cells": 0}, "--min-cells"),

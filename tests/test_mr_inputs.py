@@ -13,7 +13,7 @@ from cccdist import InputError
 from cccdist.io.donor_tables import read_covariates
 from cccdist.io.gene_sets import read_gene_sets
 from cccdist.io.positions import read_positions
-from cccdist.mr.candidates import Candidates, GeneSets
+from cccdist.mr.candidates import Candidates, GeneSets, as_interactions
 from cccdist.mr.cohort import Cohort, find_genotypes
 
 FORMATS = pytest.mark.parametrize("suffix", [".bed", ".pgen", ".vcf"])
@@ -111,6 +111,7 @@ POSITIONS = {
     "biomart.tsv": "Gene name\tChromosome/scaffold name\tGene start (bp)\tGene end (bp)\tStrand\n"
     "A\tCHR_HSCHR1_1\t7\t8\t1\nA\t1\t100\t900\t1\nB\t10\t2000\t3000\t-1\n",
     "pandas.csv": "gene,chr,tss\nA,1.0,100.0\nB,10.0,3e3\nC,NaN,\n",
+    "scientific.csv": "gene;chr;start;end;strand\nA;1E+00;1E+02;900;1,0\nB;1,0E+01;2000;3,0E+03;\u22121\n",
     "excel.csv": '\ufeffGene;Chrom;TSS\r\nA;1;100\r\nB;10;"3.000"\r\n',
 }
 
@@ -120,6 +121,22 @@ def test_transcription_starts(tmp_path, name):
     (tmp_path / name).write_text(POSITIONS[name], encoding="utf-8")
     found = read_positions(tmp_path / name, ["C", "A", "B"], {})
     assert list(found.itertuples(name=None)) == [(1, "1", 100, 100), (2, "10", 3_000, 3_000)]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("6.82E+07,68200000,+", "'6.82E\\+07', which a spreadsheet has rounded"), ("1,9,#NAME?", "strand")],
+)
+def test_positions_that_a_spreadsheet_spoiled(tmp_path, row, message):
+    (tmp_path / "genes.csv").write_text(f"gene,chr,start,end,strand\nA,1,{row}\n")
+    with pytest.raises(InputError, match=f"line 2 .*{message}"):
+        read_positions(tmp_path / "genes.csv", ["A"], {})
+
+
+def test_a_triplets_pathway_in_any_letter_case_is_its_set():
+    triplets = pd.DataFrame({"ligand": "A", "receptor": "B", "pathway": ["wnt", "Wnt", "tgfb", "TGFB", "Il", "IL"]})
+    sets = GeneSets({name: set() for name in ("WNT", "Il", "IL")})
+    assert list(as_interactions(triplets, sets)["pathway"]) == ["WNT", "WNT", "tgfb", "tgfb", "Il", "IL"]
 
 
 def test_real_annotations(tmp_path):
@@ -135,13 +152,13 @@ def test_real_annotations(tmp_path):
     "text",
     [
         "donor,age,sex\n007,30.5,F\n8,NA,M\n",
-        "#FID\tIID\tage\tsex\n0\t007\t30.5\tF\n0\t8\t.\tm\n",
+        "#FID\tIID\tage\tsex\n0\t007\t30.5\tF\n0\t8\t.\t\uff4d.\n",
         'Cohort 2\n\n"Age";"Sex";"Donor"\r\n30,5;F;007\r\n;M;8\r\n',
         '"age" "sex"\n"007" 30.5 "F"\n"8" NA "M"\n',
     ],
 )
 def test_covariates(tmp_path, text):
-    (tmp_path / "covariates.txt").write_text(text)
+    (tmp_path / "covariates.txt").write_text(text, encoding="utf-8")
     ids, variables = read_covariates(tmp_path / "covariates.txt", "donor")
     assert (ids, [name.casefold() for name in variables.names]) == (["007", "8"], ["age", "sex=m"])
     np.testing.assert_array_equal(variables.values, [[30.5, np.nan], [0, 1]])

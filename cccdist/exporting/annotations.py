@@ -1,18 +1,16 @@
 """What CellPhoneDB's files say of an interaction beyond its genes, from the database: a result does not store it."""
 
 import warnings
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from io import BytesIO
-from pathlib import Path
 
 import pandas as pd
 
 from cccdist.errors import DataWarning, InputError
-from cccdist.io.databases import download_cellphonedb_v5
+from cccdist.io.databases import open_release
 from cccdist.io.loading import Result
-from cccdist.io.paths import PathLike, as_path
+from cccdist.io.paths import PathLike
 
 _TABLES = "interaction", "multidata", "protein", "gene"
 _COLUMNS = [
@@ -44,7 +42,9 @@ class Annotations:
     @classmethod
     def read(cls, db: PathLike) -> "Annotations":
         try:
-            pairs, sides, proteins, genes = _read_tables(db)
+            with open_release(db) as folder:
+                contents = [(folder / f"{name}_table.csv").read_bytes() for name in _TABLES]
+            pairs, sides, proteins, genes = map(pd.read_csv, map(BytesIO, contents))
             sides = sides.set_index("id_multidata")
             a, b = (sides.loc[pairs[f"multidata_{n}_id"]].set_axis(pairs.index) for n in (1, 2))
             for name in ("name", "is_complex", "receptor"):
@@ -58,7 +58,7 @@ class Annotations:
                 pairs.drop_duplicates("id_cp_interaction").set_index("id_cp_interaction").reindex(columns=_COLUMNS),
                 dict(zip(genes["hgnc_symbol"].fillna(genes["gene_name"]), named, strict=True)),
             )
-        except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        except (OSError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"cannot read CellPhoneDB's tables from {db} ({error}). Pass its zip or folder with --db."
             ) from error
@@ -74,15 +74,3 @@ class Annotations:
             for name, guess in (("name", genes), ("is_complex", genes.str.contains("_")), ("receptor", side == "b")):
                 table[f"{name}_{side}"] = table[f"{name}_{side}"].where(is_known, guess)
         return table.astype({f"{name}_{side}": bool for name in ("is_complex", "receptor") for side in "ab"})
-
-
-def _read_tables(db: PathLike) -> list[pd.DataFrame]:
-    path = download_cellphonedb_v5() if str(db).casefold() == "cellphonedb-v5" else as_path(db)
-    if path.is_dir() and (path / "interaction_table.csv").exists():
-        contents = {each.name: each.read_bytes() for each in (path / f"{name}_table.csv" for name in _TABLES)}
-    else:
-        with (path / "cellphonedb.zip" if path.is_dir() else path).open("rb") as file, zipfile.ZipFile(file) as archive:
-            contents = {
-                Path(name).name: archive.read(name) for name in archive.namelist() if name.endswith("_table.csv")
-            }
-    return [pd.read_csv(BytesIO(contents[f"{name}_table.csv"])) for name in _TABLES]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
@@ -52,6 +52,9 @@ class Match:
     """The cells that share their row with another cell, or have two rows that differ."""
     too_few: list[int]
     """The inputs of which no more cells match than chance explains."""
+    unsafe_rows: Array
+    """If some cells have no row: the barcodes on several rows that differ. They betray a table of several samples, in
+    which the one row of a barcode may be another sample's."""
 
     @property
     def n_found(self) -> int:
@@ -59,7 +62,7 @@ class Match:
 
     @property
     def is_sound(self) -> bool:
-        return not len(self.contested) and not self.too_few
+        return not (len(self.contested) or self.too_few or len(self.unsafe_rows))
 
 
 def match_barcodes(cells: Cells, keys: Any, columns: Sequence[Any]) -> Match:
@@ -77,6 +80,24 @@ def match_barcodes(cells: Cells, keys: Any, columns: Sequence[Any]) -> Match:
     if plain.is_sound:
         return plain
     return next((each for each in _by_sample(cells, ours, theirs, numbers, columns) if each and each.is_sound), plain)
+
+
+def without_strays(match: Match, cells: Cells, keys: Any, samples: Any) -> Match:
+    """Unmatch the cells that lack a row of their own, and whose bare barcode another of the `samples` has."""
+    codes, names = _codes(samples)
+    if match.n_found == len(keys) or not 1 < len(names) <= _MOST_SAMPLES:
+        return match
+    sample_sizes, rows = np.bincount(codes[codes != NO_ROW], minlength=len(names)), match.rows.copy()
+    for own in cells.split(rows):
+        sample_of = np.where(own == NO_ROW, NO_ROW, codes[own])
+        n_matched = np.bincount(sample_of[sample_of != NO_ROW], minlength=len(names))
+        is_stray = np.append(n_matched < _CHANCE * np.minimum(len(own), sample_sizes), False)[sample_of]
+        # Chance finds a row for few of the cells that lack their own. More are a part of that sample.
+        if is_stray.sum() < min(np.count_nonzero(own == NO_ROW) + _FEWEST_CELLS, _CHANCE * n_matched.sum()):
+            own[is_stray] = NO_ROW
+    if np.array_equal(rows, match.rows) or pc.count_distinct(_cut(keys, _NUCLEOTIDES)[1]).as_py() != 1:
+        return match
+    return replace(match, rows=rows)
 
 
 def _as_r_writes(names: Any) -> Any:
@@ -103,7 +124,8 @@ def _match(cells: Cells, rows: Array, first_rows: Array, columns: Sequence[Any],
     if on_offer is None:
         on_offer = np.count_nonzero(first_rows != NO_ROW) - len(repeats) - (n_found.sum() - n_found)
     too_few = (n_found < np.maximum(_CHANCE * np.minimum(cells.sizes, on_offer), 1)) & (np.array(cells.sizes) > 0)
-    return Match(rows, np.flatnonzero(is_contested[rows]), np.flatnonzero(too_few).tolist())
+    unsafe_rows = np.flatnonzero(is_contested & ~found.all())
+    return Match(rows, np.flatnonzero(is_contested[rows]), np.flatnonzero(too_few).tolist(), unsafe_rows)
 
 
 def _by_sample(
@@ -122,7 +144,7 @@ def _by_sample(
     if np.array_equal(*numbers):
         parts = cells.split(numbers[0])
         if len({part.tobytes() for part in parts}) == len(parts) and all(len(np.unique(p)) == len(p) for p in parts):
-            yield Match(np.arange(len(theirs)), np.zeros(0, int), [])
+            yield Match(np.arange(len(theirs)), np.zeros(0, int), [], np.zeros(0, int))
 
 
 def _cut(names: Any, pattern: str) -> tuple[Any, Any]:

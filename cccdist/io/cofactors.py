@@ -8,10 +8,9 @@ import pandas as pd
 from cccdist.io.columns import read_columns
 from cccdist.io.databases import PAIR_HEADINGS, Database
 from cccdist.io.paths import as_path
-from cccdist.io.tables import Table, read_table
+from cccdist.io.tables import Table, is_missing, read_table
 
 _HEADINGS = {"agonist": (), "antagonist": (), "co_a_receptor": (), "co_i_receptor": ()}
-_NONE = None, "", "NA"
 
 
 class Cofactors(NamedTuple):
@@ -31,7 +30,7 @@ def read_cofactors(db: Table, database: Database) -> Mapping[str, Cofactors]:
         return {}
     # Each row is a set's name, then its genes.
     rows = zip(*(column.to_pylist() for column in read_columns(sets, {"cofactor1"}).values), strict=True)
-    genes_of = {name: tuple(gene for gene in genes if gene not in _NONE) for name, *genes in rows}
+    genes_of = {name: tuple(gene for gene in genes if not is_missing(gene)) for name, *genes in rows}
     table = read_table(interactions, {**PAIR_HEADINGS, **_HEADINGS}, needs=[("interaction_id",)])
     named = table.reindex(columns=["interaction_id", *_HEADINGS], fill_value="").to_numpy()
     # The published tables name a few sets that they do not list.

@@ -2,7 +2,8 @@
 
 import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.resources import as_file, files
@@ -14,11 +15,13 @@ import pandas as pd
 from cccdist.errors import InputError, listing
 from cccdist.io.downloads import download
 from cccdist.io.genes import ABSENT, GeneNames, match_genes
-from cccdist.io.paths import as_path
-from cccdist.io.tables import Table, as_it_looks, name_of, read_table
+from cccdist.io.paths import PathLike, as_path
+from cccdist.io.tables import Table, as_it_looks, is_missing, name_of, read_table, spelled_alike
 
 DEFAULT_DATABASE = "cellphonedb-v4"
 MOST_INTERACTIONS = 200_000
+_V5 = "cellphonedb-v5"
+_INTERACTIONS, _ZIP = "interaction_table.csv", "cellphonedb.zip"
 _V5_PATH = "ventolab/cellphonedb-data/v5.0.0/cellphonedb.zip"
 V5_SHA256 = "b726745421b6c8f091f9b464e1d20fc676908d18a6669a969eb08877f6dff07f"
 
@@ -73,8 +76,8 @@ def read_databases(db: Table) -> list[Database]:
     name = os.fspath(db)
     if name.casefold() == DEFAULT_DATABASE:
         return [bundled_database(species) for species in ("human", "mouse")]
-    if name.casefold() == "cellphonedb-v5":
-        return [_from_cellphonedb(zipfile.Path(download_cellphonedb_v5()), "cellphonedb-v5")]
+    if name.casefold() == _V5:
+        return [_from_release(_V5)]
     if name.casefold().startswith("liana:"):
         return [_from_liana(name.partition(":")[2])]
     path = as_path(name)
@@ -85,7 +88,7 @@ def read_databases(db: Table) -> list[Database]:
     if path.is_dir():
         return _from_folder(path)
     if path.suffix.casefold() == ".zip":
-        return [_from_zip(path)]
+        return [_from_release(path)]
     return [_from_table(path, name)]
 
 
@@ -125,12 +128,12 @@ def _assemble(name: str, ids: Any, ligands: Any, receptors: Any, pathways: Any, 
     table = pd.DataFrame(
         {
             "interaction_id": [
-                given or f"{'_'.join(ligand)}:{'_'.join(receptor)}"
+                f"{'_'.join(ligand)}:{'_'.join(receptor)}" if is_missing(given) else given
                 for given, ligand, receptor in zip(ids, ligands, receptors, strict=True)
             ],
             "ligand": list(ligands),
             "receptor": list(receptors),
-            "pathway": [None if pathway in ("", "NA") else as_it_looks(pathway) for pathway in pathways],
+            "pathway": [None if is_missing(each) else each for each in spelled_alike(list(map(as_it_looks, pathways)))],
         },
         dtype=object,
     ).drop_duplicates(["interaction_id", "ligand", "receptor"], ignore_index=True)
@@ -168,22 +171,34 @@ def download_cellphonedb_v5() -> Path:
     return download(_V5_PATH, V5_SHA256, "cellphonedb_v5.0.0.zip", "Get it yourself and pass its path with --db.")
 
 
-def _from_zip(path: Path) -> Database:
+@contextmanager
+def open_release(db: PathLike) -> Iterator[Path | zipfile.Path]:
+    """The folder of CellPhoneDB's tables, on the disk or in its zip."""
+    path = download_cellphonedb_v5() if str(db).casefold() == _V5 else as_path(db)
+    if (path / _INTERACTIONS).exists():
+        yield path
+        return
+    path = path / _ZIP if path.is_dir() else path
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-            found = [name for name in archive.namelist() if Path(name).name == "interaction_table.csv"]
+            found = [name for name in archive.namelist() if Path(name).name == _INTERACTIONS]
             if len(found) != 1:
-                raise InputError(f"{path} must hold one interaction_table.csv, as a CellPhoneDB zip does.")
-            return _from_cellphonedb(zipfile.Path(archive, found[0].removesuffix("interaction_table.csv")), str(path))
+                raise InputError(f"{path} must hold one {_INTERACTIONS}, as a CellPhoneDB zip does.")
+            yield zipfile.Path(archive, found[0].removesuffix(_INTERACTIONS))
     except zipfile.BadZipFile as error:
         raise InputError(f"cannot read {path}: {error}. Download it again.") from error
 
 
+def _from_release(db: PathLike) -> Database:
+    with open_release(db) as folder:
+        return _from_cellphonedb(folder, str(db))
+
+
 def _from_folder(folder: Path) -> list[Database]:
-    if (folder / "interaction_table.csv").exists():
-        return [_from_cellphonedb(folder, str(folder))]
-    if (folder / "cellphonedb.zip").exists():
-        return [_from_zip(folder / "cellphonedb.zip")]
+    if (folder / _INTERACTIONS).exists():
+        return [_from_release(folder)]
+    if (folder / _ZIP).exists():
+        return [_from_release(folder / _ZIP)]
     found = []
     for path in sorted(folder.glob("*interaction*.csv")):
         complexes = path.with_name(path.name.replace("interaction", "complex"))
@@ -209,7 +224,7 @@ def _cellchat_complexes(path: Path) -> dict[str, tuple[str, ...]]:
     if not members:
         raise InputError(f"{path} needs the columns subunit_1, subunit_2 and so on. It has: {listing(table.headings)}.")
     rows = zip(table.values[0].to_pylist(), *members, strict=True)
-    return {name: tuple(gene for gene in genes if gene not in (None, "NA")) for name, *genes in rows}
+    return {name: tuple(gene for gene in genes if not is_missing(gene)) for name, *genes in rows}
 
 
 def _from_cellphonedb(folder: Path | zipfile.Path, name: str) -> Database:

@@ -11,12 +11,11 @@ from cccdist.arrays import Array
 from cccdist.errors import InputError, listing
 from cccdist.io.columns import Columns, read_columns
 from cccdist.io.labels import label_text
-from cccdist.io.tables import Table, fold_heading, name_of
+from cccdist.io.tables import Table, fold_heading, fold_name, is_missing, name_of
 
 MOST_COVARIATES = 500
 _MOST_VARIABLES = 50_000
 _NO_CALL = -9  # As PLINK marks a missing genotype.
-_MISSING = {"", "na", "nan", "n/a", "#n/a", "null", "."}
 _DONOR_HEADINGS = "donor", "donor_id", "iid", "individual", "individual_id", "sample", "sample_id", "subject", "id"
 _NUMBERED = re.compile(r"([ghv])(?:_?\d+)?")
 
@@ -106,8 +105,8 @@ def _variables(columns: Columns, chosen: list[int], name: str, *, may_be_text: b
 
 
 def _indicators(texts: pd.Series, title: str) -> dict[str, Array]:
-    folded = texts.str.casefold()
-    codes, levels = pd.factorize(folded.mask(folded.isin(_MISSING)), sort=True)
+    folded = texts.map(fold_name)
+    codes, levels = pd.factorize(folded.mask(folded.map(is_missing)), sort=True)
     if len(levels) > min(MOST_COVARIATES, max(2, len(texts) // 2)):
         raise InputError(f"{title} has {len(levels):,} different texts, too many for a covariate. Remove it.")
     first = int(len(levels) > 1)

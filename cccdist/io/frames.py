@@ -12,6 +12,8 @@ from cccdist.io.matrices import Stored
 from cccdist.io.stores import is_group, lost_chunk, missing_chunks
 from cccdist.io.tables import fold_heading
 
+SPELLINGS = "spellings"
+"""Among a column's `attrs`: how its table wrote some of its numbers, which they keep where they serve as labels."""
 _RUN_LENGTH = 16
 _INDEX_ROWS = 1 << 19
 
@@ -89,7 +91,8 @@ class StoredFrame:
         with self.place.open() as group:
             node = group[name]
             if not is_group(node):
-                return pd.Series(_read(node, self.rows))
+                values = pd.Series(_read(node, self.rows))
+                return with_spellings(values, list(node.attrs.get(SPELLINGS, ())))
             if "codes" in node:
                 codes, categories = _read(node["codes"], self.rows), _read_categories(node["categories"])
                 return pd.Series(pd.Categorical.from_codes(codes, categories, bool(node.attrs["ordered"])))
@@ -146,6 +149,11 @@ class ExtendedFrame:
         added = {name: self.column(name).iloc[rows].reset_index(drop=True) for name in columns if self._heading(name)}
         base = self.base.part(rows, [name for name in columns if name not in added])
         return ExtendedFrame(base, tuple(added), added.__getitem__)
+
+
+def with_spellings(column: pd.Series, spellings: list[str]) -> pd.Series:
+    column.attrs = {SPELLINGS: spellings} if spellings else {}
+    return column
 
 
 def stored_frame(place: Stored) -> Frame | None:

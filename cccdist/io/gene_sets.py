@@ -5,7 +5,7 @@ import pandas as pd
 from cccdist.errors import InputError
 from cccdist.io.databases import PAIR_HEADINGS
 from cccdist.io.paths import PathLike, as_path
-from cccdist.io.tables import Table, name_of, read_table, read_text
+from cccdist.io.tables import Table, as_it_looks, name_of, read_table, read_text
 
 _TRIPLET_HEADINGS = {
     **PAIR_HEADINGS,
@@ -19,7 +19,7 @@ def read_gene_sets(file: PathLike) -> dict[str, list[str]]:
     """A GMT file: on each line a name, a description and the genes, between tabs. Lines of one name are joined."""
     sets: dict[str, list[str]] = {}
     for line in read_text(as_path(file)).splitlines():
-        name, *fields = (field.strip().strip('"') for field in line.split("\t"))
+        name, *fields = (as_it_looks(field).strip('"') for field in line.split("\t"))
         # Enrichr writes a weight after each gene, and a spreadsheet pads short lines.
         if name and (genes := [field.partition(",")[0] for field in fields[1:] if field]):
             sets.setdefault(name, []).extend(genes)

@@ -1,5 +1,6 @@
 """`--labels`: add a table's columns to `obs`, joined by barcode."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -13,16 +14,21 @@ import pyarrow.compute as pc
 
 from cccdist.arrays import offsets_of
 from cccdist.errors import DataWarning, InputError, listing
-from cccdist.io.barcodes import NO_ROW, Cells, Match, match_barcodes
+from cccdist.io.barcodes import NO_ROW, Cells, Match, match_barcodes, without_strays
 from cccdist.io.columns import Columns, read_columns
-from cccdist.io.frames import ExtendedFrame, Frame
+from cccdist.io.frames import ExtendedFrame, Frame, with_spellings
+from cccdist.io.numbers import spelled_as_names
 from cccdist.io.tables import Table, fold_heading, name_of
 
 BARCODE_HEADINGS = {
     *("cell", "cells", "cell_id", "cellid", "cell_name", "cell_names", "obs_names"),
     *("barcode", "barcodes", "cell_barcode", "barcode_sample"),
 }
+_SAMPLE_HEADING = re.compile(
+    r"^(sample|orig_ident|batch|library|lane|channel|dataset|file|donor|patient)(s|_?id|_?name)?$"
+)
 _SAMPLE_ROWS = 1_000
+_MOST_SPELLED = 2_000  # More distinct numbers are measurements.
 
 
 def join_labels(table: Table, names: Sequence[str], frames: Sequence[Frame]) -> list[tuple[Frame, dict[str, Any]]]:
@@ -32,6 +38,9 @@ def join_labels(table: Table, names: Sequence[str], frames: Sequence[Frame]) -> 
     barcodes = pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])])
     cells = Cells(names, [frame.n_rows for frame in frames], pc.utf8_trim_whitespace(barcodes))
     key, match = _best_match(columns, cells, name)
+    for heading, samples in zip(columns.headings, columns.values, strict=True):
+        if _SAMPLE_HEADING.search(fold_heading(heading)) and not pa.types.is_nested(samples.type):
+            match = without_strays(match, cells, _as_text(columns.values[key]), samples)
 
     reserved = {"", "_index", *(frame.index_name for frame in frames)}
     added = {heading: at for at, heading in enumerate(columns.headings) if heading not in reserved and at != key}
@@ -41,7 +50,7 @@ def join_labels(table: Table, names: Sequence[str], frames: Sequence[Frame]) -> 
     _warn_of_namesakes(name, list(added), frames)
     rows = pa.array(match.rows, mask=match.rows == NO_ROW)
     # All inputs at once, so that a column has one type; and only when asked for, since most never are.
-    whole = cache(lambda heading: columns.series(added[heading], rows))
+    whole = cache(lambda heading: _series(columns, added[heading], rows))
     return [
         (
             ExtendedFrame(frame, tuple(added), partial(_rows_of, whole, slice(start, stop))),
@@ -51,8 +60,15 @@ def join_labels(table: Table, names: Sequence[str], frames: Sequence[Frame]) -> 
     ]
 
 
+def _series(columns: Columns, at: int, rows: Any) -> pd.Series:
+    series = columns.series(at, rows)
+    if columns.is_text and series.dtype == float and len(texts := columns.values[at].unique()) <= _MOST_SPELLED:
+        return with_spellings(series, spelled_as_names(texts))
+    return series
+
+
 def _rows_of(whole: Callable[[str], pd.Series], rows: slice, heading: str) -> pd.Series:
-    return pd.Series(whole(heading).array[rows], copy=False)
+    return whole(heading).iloc[rows].set_axis(range(rows.stop - rows.start))
 
 
 def _best_match(columns: Columns, cells: Cells, name: str) -> tuple[int, Match]:
@@ -137,6 +153,12 @@ def _refusal(name: str, cells: Cells, keys: Any, match: Match) -> InputError:
         return InputError(
             f"{name} cannot be joined: barcodes repeat in it, on rows that differ ({examples}). "
             "Keep one row for each cell."
+        )
+    if not match.too_few:
+        return InputError(
+            f"{name} cannot be joined: it lacks some cells, and barcodes repeat in it on rows that differ (such as "
+            f"{_examples(keys, match.unsafe_rows)}), so a cell could get another sample's row. Keep only the rows of "
+            "these inputs, or add a column that gives each row's file name."
         )
     at = match.too_few[0]
     ours = cells.inputs == at

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +11,10 @@ import pandas as pd
 
 from cccdist.arrays import Array, offsets_of
 from cccdist.errors import DataWarning, InputError, listing
-from cccdist.io.frames import Frame, join_columns
+from cccdist.io.frames import SPELLINGS, Frame
 from cccdist.io.sources import ORIGIN_COLUMN, Source
-from cccdist.io.tables import as_it_looks
+from cccdist.io.tables import fold_name
+from cccdist.io.where import evaluate
 
 MOST_LABELS = 2_000
 LEFT_OUT = -1
@@ -69,8 +70,8 @@ class CellCodes:
         return np.where((codes == LEFT_OUT) | (offsets < self.offset), LEFT_OUT, codes + offsets).astype(np.int32).T
 
     def _numbers(self, column: str, code_of: Mapping[str, int]) -> Array:
-        local, values = pd.factorize(self.obs.column(column))
-        return np.array([*(code_of.get(label_text(value), LEFT_OUT) for value in values), LEFT_OUT], np.int64)[local]
+        local, values = pd.factorize(given := self.obs.column(column))
+        return np.array([*(code_of.get(text, LEFT_OUT) for text in _texts(values, given)), LEFT_OUT], np.int64)[local]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +118,11 @@ def read_labels(
     sizes: Counter[str] = Counter()
     packed, n_matching, n_not_primary = [], 0, 0
     for source, matching in zip(sources, cells_matching(sources, where), strict=True):
-        local, values = pd.factorize(source.obs.column(column))
+        local, values = pd.factorize(given := source.obs.column(column))
         # Before they are spelled out, which takes long if they are barcodes. `--where` may yet leave few of them.
         if len(values) > max(50 * MOST_LABELS, most):
             _require_few(len(values), most, column, option)
-        texts = [*map(label_text, values), ""]  # As text, 1, 1.0 and "1" are one label.
+        texts = [*_texts(values, given), ""]  # As text, 1, 1.0 and "1" are one label.
         labelled = matching & np.array([bool(text.strip()) for text in texts])[local]
         for text, size in zip(texts, np.bincount(local[labelled], minlength=len(texts)).tolist(), strict=True):
             sizes[text] += size
@@ -150,7 +151,7 @@ def read_labels(
 
 def _warn_of_look_alikes(names: Sequence[str], column: str) -> None:
     """They are not joined: "Mk" and "MK" may be meant as two."""
-    spellings = Counter(folded := [as_it_looks(name).casefold() for name in names])
+    spellings = Counter(folded := list(map(fold_name, names)))
     if alike := [name for key, name in sorted(zip(folded, names, strict=True)) if spellings[key] > 1]:
         warnings.warn(
             f"labels of column {column!r} differ only in letter case or spaces, and are taken as different: "
@@ -183,6 +184,11 @@ def label_text(value: Any) -> str:
     return str(int(value)) if is_whole_float else str(value)
 
 
+def _texts(values: Iterable[Any], column: pd.Series) -> list[str]:
+    spelled = {float(text): text for text in column.attrs.get(SPELLINGS, ())}
+    return [spelled.get(value) or label_text(value) for value in values]
+
+
 def _require_few(n_labels: int, most: int, column: str, option: str) -> None:
     if n_labels > most:
         raise InputError(
@@ -195,30 +201,10 @@ def cells_matching(sources: Sequence[Source], where: str | None) -> list[Array]:
     """For each source, which cells satisfy a pandas expression, evaluated over the whole atlas."""
     if not where:
         return [np.broadcast_to(True, source.obs.n_rows) for source in sources]
-    matching = _evaluate(sources, where)
+    matching = evaluate([source.obs for source in sources], where)
     if not matching.any():
         raise InputError(f"no cells are left: --where {where!r} matches none.")
     return np.split(matching, offsets_of([source.obs.n_rows for source in sources])[1:-1])
-
-
-def _evaluate(sources: Sequence[Source], where: str) -> Array:
-    shared = [name for name in sources[0].obs.columns if all(name in source.obs.columns for source in sources)]
-    frame = pd.DataFrame(
-        {name: join_columns([source.obs.column(name) for source in sources]) for name in shared if name in where},
-        index=pd.RangeIndex(sum(source.obs.n_rows for source in sources)),
-    )
-    if "index" in where:
-        frame.index = pd.Index(join_columns([source.obs.column(source.obs.index_name) for source in sources]))
-    try:
-        matches = frame.eval(where, engine="python", local_dict={}, global_dict={})
-    except Exception as error:  # A user's expression can fail in any way that Python code can.
-        raise InputError(
-            f"cannot evaluate --where {where!r}: {error}. Columns in obs: {listing(shared, most=20)}. "
-            "Quote text values, as in \"tissue == 'lung'\", and put names with spaces in backticks."
-        ) from error
-    if not isinstance(matches, pd.Series) or pd.api.types.infer_dtype(matches.astype(object).head(1000)) != "boolean":
-        raise InputError(f"--where {where!r} must be true or false for each cell, as in \"tissue == 'lung'\".")
-    return matches.astype("boolean").fillna(False).to_numpy(bool)
 
 
 def count_not_primary(source: Source, used: Array) -> int:

@@ -10,6 +10,7 @@ _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
 _NO_NUMBER = r"^(?i:n/?a|nan|null|<na>|#n/a|#div/0!|#value!|#num!|\.)$"
 _LIKE_A_NUMBER = r"^[-+(]?[\d.,' ]*\d[.,]?([eE][-+]?\d+)?[-)%]?$"
 _DECIMAL_COMMA = r"^-?(\d+,(\d{1,2}|\d{4,})|0,\d+|\d{1,3}(\.\d{3})+,\d+)$"
+_LIKE_A_NAME = r"^-?\d+\.\d*[1-9]0+$|^\d+[eE]\d+$"
 _HEAD_ROWS = 200
 
 
@@ -49,6 +50,15 @@ def first_unclear(texts: Any, has_decimal_commas: bool) -> int | None:
 def as_floats(texts: Any) -> Any:
     """Of texts of which none is unclear."""
     return _with_points(texts).cast(pa.float64())
+
+
+def spelled_as_names(texts: Any) -> list[str]:
+    """Those that, as a label, say more than their number: subcluster 1.10, or well 2E1.
+
+    >>> spelled_as_names(pa.array(["1.10", "1.2", "2.0", "2E1", "1e+05"]))
+    ['1.10', '2E1']
+    """
+    return texts.filter(pc.match_substring_regex(texts, _LIKE_A_NAME)).to_pylist()
 
 
 def _with_points(texts: Any) -> Any:

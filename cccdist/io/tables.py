@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +24,7 @@ Rows: TypeAlias = list[tuple[int, list[str]]]
 
 TOTALS = "total", "totals", "sum", "grand_total"
 FENCE = "```"
+_NOTHING = {"", ".", "na", "n/a", "#n/a", "nan", "<na>", "null"}
 _SEPARATORS = "\t,;| "
 MOST_TITLE_ROWS = 20
 _INVISIBLE = str.maketrans("\xa0\u2009\u202f", "   ", "\u200b\ufeff\x00")
@@ -151,6 +153,15 @@ def as_it_looks(text: str) -> str:
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
 
 
+def fold_name(name: str) -> str:
+    """The same for names that a reader takes for one: in any letter case or width, with or without a last period."""
+    return unicodedata.normalize("NFKC", as_it_looks(name)).casefold().removesuffix(".")
+
+
+def is_missing(text: str | None) -> bool:
+    return text is None or text.casefold() in _NOTHING
+
+
 def speller(known: Collection[str]) -> Callable[[str], str]:
     """A function from a typed name to the one known name that looks like it in any letter case, or else to itself.
 
@@ -159,9 +170,19 @@ def speller(known: Collection[str]) -> Callable[[str], str]:
     """
     alike: dict[str, list[str]] = {}
     for name in known:
-        alike.setdefault(as_it_looks(name).casefold(), []).append(name)
+        alike.setdefault(fold_name(name), []).append(name)
     only = {folded: names[0] for folded, names in alike.items() if len(names) == 1}
-    return lambda name: only.get(as_it_looks(name).casefold(), name)
+    return lambda name: only.get(fold_name(name), name)
+
+
+def spelled_alike(names: Sequence[str]) -> list[str]:
+    """Names that look alike, all as most of them are spelled, or else as the first.
+
+    >>> spelled_alike(["wnt", "CCL", "WNT", "Ccl.", "WNT"])
+    ['WNT', 'CCL', 'WNT', 'CCL', 'WNT']
+    """
+    usual = {fold_name(name): name for name, _ in reversed(Counter(names).most_common())}
+    return [usual[fold_name(name)] for name in names]
 
 
 def swallowed_row(separator: str, width: int) -> str:

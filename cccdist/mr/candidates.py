@@ -14,7 +14,7 @@ from cccdist.errors import InputError, listing, suggestion
 from cccdist.io.databases import subunits
 from cccdist.io.frames import FrameInMemory
 from cccdist.io.genes import ABSENT, match_genes, read_gene_names
-from cccdist.io.tables import fold_heading, speller
+from cccdist.io.tables import fold_heading, spelled_alike, speller
 
 MOST_TRIPLETS = 20_000_000
 ANY = -1
@@ -147,5 +147,10 @@ class Candidates:
         return triplets
 
 
-def as_interactions(triplets: pd.DataFrame) -> pd.DataFrame:
-    return triplets.assign(ligand=triplets["ligand"].map(subunits), receptor=triplets["receptor"].map(subunits))
+def as_interactions(triplets: pd.DataFrame, gene_sets: GeneSets) -> pd.DataFrame:
+    """A pathway is spelled as its set is, or else in one way, so that no triplet is fitted twice."""
+    given, spell = list(triplets["pathway"]), speller(gene_sets.sets)
+    pathways = [
+        own if own in gene_sets.sets else spell(usual) for own, usual in zip(given, spelled_alike(given), strict=True)
+    ]
+    return triplets.assign(pathway=pathways, **{side: triplets[side].map(subunits) for side in ("ligand", "receptor")})

@@ -199,7 +199,7 @@ def _candidates(atlas: Atlas, db: Table, triplets: Table | None, gene_sets: Path
     # A user's pairs are loaded as a database too, which checks that they fit the data's genes and species.
     database = load_database(db if rows is None else rows[["ligand", "receptor"]], atlas.gene_names_by_input)
     sets = GeneSets.of(read_gene_sets(gene_sets), database.genes, database.gene_of_id)
-    interactions = database.interactions if rows is None else as_interactions(rows)
+    interactions = database.interactions if rows is None else as_interactions(rows, sets)
     return Candidates.of(interactions, sets, are_triplets=rows is not None), database.gene_of_id
 
 

@@ -85,7 +85,7 @@ def _subunits(described: pd.DataFrame, annotations: Annotations) -> pd.DataFrame
     rows = []
     for side, column in (("a", "ligand_complex"), ("b", "receptor_complex")):
         columns = [column, f"is_complex_{side}", f"name_{side}", "id_cp_interaction"]
-        for genes, is_complex, name, interaction in described[columns].itertuples(index=False):
+        for genes, is_complex, name, interaction in described[columns].to_numpy().tolist():
             for gene in genes.split("_"):
                 uniprot, protein = annotations.proteins.get(gene, (None, None))
                 complex_name = name if is_complex else None
@@ -97,7 +97,6 @@ def _subunits(described: pd.DataFrame, annotations: Annotations) -> pd.DataFrame
 def _ranks(p_values: Callable[[slice], Array], n_rows: int, n_pairs: int) -> Array:
     """The share of pairs in which an interaction is significant; if none, one more than the largest share."""
     blocks = even_slices(n_rows, CELLS_PER_BLOCK // max(n_pairs, 1) + 1)
-    shares = np.concatenate([np.zeros(0), *((p_values(rows) <= LEVEL).sum(axis=1) for rows in blocks)]) / max(
-        n_pairs, 1
-    )
+    counts = np.concatenate([np.zeros(0), *((p_values(rows) <= LEVEL).sum(axis=1) for rows in blocks)])
+    shares = counts / max(n_pairs, 1)
     return np.where(shares > 0, shares, 1 + shares.max(initial=0)).round(_DECIMALS)

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cccdist.arrays import Array
+from cccdist.arrays import Array, offsets_of
 from cccdist.errors import DataWarning, InputError, listing
 from cccdist.io.guards import renamed, without_formula
 from cccdist.io.loading import Result
@@ -123,9 +124,10 @@ class Grid:
 
 def lowest_subunit(by_gene: pd.DataFrame, sides: pd.Series) -> Array:
     """[side, cell type] of `Grid.means` or `Grid.fractions`. NaN where a subunit was not measured."""
-    values, at = by_gene.to_numpy(), by_gene.index.get_indexer
-    lowest = {side: values[at(side.split("_"))].min(axis=0) for side in set(sides)}
-    return np.array([lowest[side] for side in sides]).reshape(len(sides), values.shape[1])
+    codes, distinct = pd.factorize(sides)
+    subunits = [side.split("_") for side in distinct]
+    values = by_gene.loc[list(chain.from_iterable(subunits))].to_numpy()
+    return np.minimum.reduceat(values, offsets_of(list(map(len, subunits)))[:-1])[codes]
 
 
 def _of_level(result: Result, table: str, level: dict[str, str]) -> Result:

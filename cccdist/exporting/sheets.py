@@ -1,9 +1,10 @@
 """Tables that are written a block at a time: long ones, and matrices with a few columns of text before them."""
 
 import csv
-import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from types import SimpleNamespace
 from typing import IO, TypeAlias
 
 import numpy as np
@@ -35,7 +36,9 @@ class Long:
         file.write("\ufeff".encode() if self.for_spreadsheets else b"")
         for at, batch in enumerate(self.batches()):
             if at == 0:
-                file.write(_line(guarded(pa.array(batch.column_names), pattern).to_pylist(), separator) + b"\n")
+                file.writelines(
+                    [*_lines([guarded(pa.array(batch.column_names), pattern).to_pylist()], separator), b"\n"]
+                )
             # Given an empty chunk, Arrow's writer puts out its unfilled buffer.
             for rows in filter(len, without_lists(batch).combine_chunks().to_batches()):
                 columns = [
@@ -59,13 +62,14 @@ class Wide:
         return pd.concat([self.leading.reset_index(drop=True), numbers], axis=1)
 
     def write(self, file: IO[bytes], separator: str) -> int:
-        file.write(_line([*self.leading, *self.headers], separator) + b"\n")
-        leading = self.leading.astype(object).where(self.leading.notna(), "").itertuples(index=False)
-        for numbers in self._lines(separator):
-            file.write(_line(next(leading), separator) + separator.encode() * bool(self.headers) + numbers + b"\n")
+        file.writelines([*_lines([[*self.leading, *self.headers]], separator), b"\n"])
+        leading = self.leading.astype(object).where(self.leading.notna(), "").to_numpy().tolist()
+        between = separator.encode() * bool(self.headers)
+        for texts, numbers in zip(_lines(leading, separator), self._numbers(separator), strict=True):
+            file.write(texts + between + numbers + b"\n")
         return len(self.leading)
 
-    def _lines(self, separator: str) -> Iterator[bytes]:
+    def _numbers(self, separator: str) -> Iterator[bytes]:
         width = len(self.headers)
         for rows in even_slices(len(self.leading), CELLS_PER_BLOCK // max(width, 1) + 1):
             block = self.values(rows)
@@ -79,11 +83,12 @@ class Wide:
 Sheet: TypeAlias = Long | Wide
 
 
-def _line(fields: Iterable[object], separator: str) -> bytes:
-    line = io.StringIO()
-    texts = [without_formula(each) if isinstance(each, str) else each for each in fields]
-    csv.writer(line, delimiter=separator).writerow(texts)
-    return line.getvalue().removesuffix("\r\n").encode()
+def _lines(rows: Iterable[Iterable[object]], separator: str) -> list[bytes]:
+    """Without their ends."""
+    lines, guard = list[str](), cache(without_formula)
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator)
+    writer.writerows([guard(each) if isinstance(each, str) else each for each in row] for row in rows)
+    return [line.removesuffix("\r\n").encode() for line in lines]
 
 
 def _without_nan(column: pa.Array) -> pa.Array:

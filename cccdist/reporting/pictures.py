@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import matplotlib.style
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from cccdist import pl
 from cccdist.io.loading import Result
@@ -54,8 +56,11 @@ def _variants(result: Result, name: str) -> Iterator[dict[str, Any]]:
 
 
 def _draw(result: Result, name: str, options: dict[str, Any]) -> Picture:
-    figure, file = FittedFigure(layout="constrained"), io.BytesIO()
+    figure, file = FittedFigure(dpi=72), io.BytesIO()
     ax = getattr(pl, name)(result, ax=figure.add_subplot(), **options)
+    # A figure that has the layout as its own is drawn twice when it is saved.
+    FigureCanvasSVG(figure)
+    ConstrainedLayoutEngine().execute(figure)
     figure.savefig(file, format="svg", dpi=120, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     data = base64.b64encode(file.getvalue()).decode()
     width, height = (round(inches * _PIXELS_PER_INCH) for inches in figure.get_size_inches())

@@ -74,11 +74,13 @@ class Window:
         products, totals = np.split((padded @ self.dosages.T).astype(float), starts[1:-1]), members @ self._squared.T
         choices = []
         for request, own, total in zip(requests, products, totals, strict=True):
-            r2, n_free = _partial_r2(request, own, total, rule.robust)
-            choices += self._pick(request.sample, r2, n_free, rule)
+            left = total - squares(own[: len(request.sample.basis)].T)
+            r2, n_free = _partial_r2(request, own, total, left, rule.robust)
+            choices += self._pick(request.sample, r2, left, n_free, rule)
         return choices
 
-    def _pick(self, sample: Sample, r2: Array, n_free: int, rule: Rule) -> list[Choice]:
+    def _pick(self, sample: Sample, r2: Array, left: Array, n_free: int, rule: Rule) -> list[Choice]:
+        """left: each SNP's sum of squares that the covariates leave."""
         leads = r2.max(axis=1, initial=-1)
         n_tested = max(int(np.count_nonzero(r2[0] >= 0)), 1)
         critical = stdtrit(n_free, _FAMILY_LEVEL / 2 / n_tested) ** 2
@@ -89,19 +91,25 @@ class Window:
             if lead >= least:
                 passing = np.flatnonzero(own >= least)
                 ranked = passing[np.argsort(-own[passing], kind="stable")]
-                chosen = self._clump(sample, ranked, rule.most) if rule.robust else self._top(sample, ranked, rule.most)
+                chosen = (
+                    self._clump(sample, ranked, left, rule.most)
+                    if rule.robust
+                    else self._top(sample, ranked, rule.most)
+                )
             elif lead >= 0 and rule.falls_back:
                 chosen = [int(own.argmax())]
             choices.append(Choice(chosen, _p_values(own[chosen], n_free).tolist() if chosen else [], lead_p))
         return choices
 
-    def _clump(self, sample: Sample, ranked: Array, most: int) -> list[int]:
-        snps, free = sample.residuals(self.dosages[ranked]), np.ones(len(ranked), bool)
+    def _clump(self, sample: Sample, ranked: Array, left: Array, most: int) -> list[int]:
         chosen: list[int] = []
-        while free.any() and len(chosen) < most:
-            chosen.append(int(free.argmax()))
-            free &= (snps @ snps[chosen[-1]] / (snps.shape[1] - 1)) ** 2 <= _MOST_R2
-        return self._top(sample, ranked[chosen], most) if len(chosen) > _SURELY_INDEPENDENT else ranked[chosen].tolist()
+        lead = np.zeros(self.dosages.shape[1], self.dosages.dtype)
+        while len(ranked) and len(chosen) < most:
+            chosen.append(int(ranked[0]))
+            # The lead's residuals are orthogonal to the covariates, so the others need not be made so.
+            lead[sample.donors], ranked = sample.residuals(self.dosages[ranked[:1]])[0], ranked[1:]
+            ranked = ranked[(self.dosages[ranked] @ lead) ** 2 <= _MOST_R2 * (len(sample.donors) - 1) * left[ranked]]
+        return self._top(sample, np.array(chosen), most) if len(chosen) > _SURELY_INDEPENDENT else chosen
 
     def _top(self, sample: Sample, ranked: Array, most: int) -> list[int]:
         """The first SNPs that are no combinations of those before them."""
@@ -127,14 +135,15 @@ def centre_dosages(dosages: Array) -> Array:
     return means
 
 
-def _partial_r2(request: Request, products: Array, totals: Array, given_outcome: bool) -> tuple[Array, int]:
+def _partial_r2(
+    request: Request, products: Array, totals: Array, left: Array, given_outcome: bool
+) -> tuple[Array, int]:
     """[outcomes, snps], -1 for SNPs that the covariates explain; and the degrees of freedom.
 
     Given the outcome, a SNP's chance association with the exposure says nothing of that with the outcome. So the
     SNPs that win do not bring the confounding with them.
     """
     k, n = len(request.sample.basis), len(request.sample.donors)
-    left = totals - squares(products[:k].T)
     with_x, with_y = products[k] / (n - 1) ** 0.5, products[k + 1 :] / (n - 1) ** 0.5
     variances = np.broadcast_to(left, with_y.shape)
     if given_outcome:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cccdist.arrays import Array
-from cccdist.jit import kernel
+from cccdist.jit import borrowing_kernel, kernel
 
 VARIANCE_SHAPE, VARIANCE_SCALE = 3.0, 2.0
 PRIOR_ODDS = 3.0
@@ -49,7 +49,7 @@ def pair_products(columns: Array, out: Array) -> None:
             pair += 1
 
 
-@kernel
+@borrowing_kernel
 def _combine(rows: Array, weights: Array, used: Array, n_used: int, out: Array) -> None:
     """The weighted sum of the rows `used`, four at a time, which saves loads and stores of `out`."""
     for at in range(rows.shape[1]):
@@ -63,7 +63,7 @@ def _combine(rows: Array, weights: Array, used: Array, n_used: int, out: Array) 
             out[at] += (wa * rows[a, at] + wb * rows[b, at]) + (wc * rows[c, at] + wd * rows[d, at])
 
 
-@kernel
+@borrowing_kernel
 def _weigh(side: Side, other: Array, weights: Array, used: Array, packed: Array) -> None:
     """Bring a side's `grams` up to date with the other side's coefficients."""
     design, grams = side.other_design, side.grams
@@ -89,7 +89,7 @@ def _weigh(side: Side, other: Array, weights: Array, used: Array, packed: Array)
                 grams[power, i, j] = packed[np.uint64(i * (i + 1) // 2 + j)]
 
 
-@kernel
+@borrowing_kernel
 def _factor(matrix: Array, size: int) -> None:
     """Cholesky of a lower triangle in place, its diagonal inverted. Row `size` is a right side, and gets solved."""
     for j in range(size):
@@ -105,7 +105,7 @@ def _factor(matrix: Array, size: int) -> None:
             matrix[i, j] = value * inverse
 
 
-@kernel
+@borrowing_kernel
 def _solve(factor: Array, size: int, spread: float, normals: Array, out: Array) -> None:
     """The mean of the normal law that `factor` describes, plus `spread` times a draw around it."""
     for i in range(size):
@@ -116,7 +116,7 @@ def _solve(factor: Array, size: int, spread: float, normals: Array, out: Array) 
             out[k] -= factor[i, k] * value
 
 
-@kernel
+@borrowing_kernel
 def _outcome_gram(grams: Array, own: Array, n_covariates: int, times: Array, out: Array) -> None:
     """The lower triangle for [1, V, Z*, X*, X*Z*, Y], from the ligand's `grams` and coefficients."""
     size = grams.shape[1]
@@ -147,7 +147,7 @@ def _outcome_gram(grams: Array, own: Array, n_covariates: int, times: Array, out
     out[xz, xz], out[y, xz], out[y, y] = xz_xz, times[1, 1], grams[0, 1, 1]
 
 
-@kernel
+@borrowing_kernel
 def _factor_outcome(gram: Array, priors: Array, factor: Array) -> float:
     """Factor the posterior precision, and return the scale of the variance's inverse gamma law."""
     size = len(priors)
@@ -163,7 +163,7 @@ def _factor_outcome(gram: Array, priors: Array, factor: Array) -> float:
     return VARIANCE_SCALE + rest / 2
 
 
-@kernel
+@borrowing_kernel
 def _draw_outcome(
     gram: Array, priors: Array, n: float, noise: Array, spike: Array, slab: Array, beta: Array, record: Array
 ) -> float:
@@ -197,7 +197,7 @@ def _draw_outcome(
     return variance
 
 
-@kernel
+@borrowing_kernel
 def _first_stage(side: Side, own: Array) -> tuple[float, float]:
     """Its residual sum of squares, and the scale of its variance's inverse gamma law."""
     squares, penalty, grams = side.total, 0.0, side.grams
@@ -227,13 +227,13 @@ def _log_posterior(
     return total - (VARIANCE_SHAPE + (n + len(of_z)) / 2) * math.log(_first_stage(receptor, of_z)[1])
 
 
-@kernel
+@borrowing_kernel
 def _negate(values: Array) -> None:
     for at in range(len(values)):
         values[at] = -values[at]
 
 
-@kernel
+@borrowing_kernel
 def _draw_side(
     side: Side, beta: Array, is_ligand: np.bool_, variance: float, n: float, noise: Array, work: Array, own: Array
 ) -> float:

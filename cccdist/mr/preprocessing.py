@@ -79,7 +79,7 @@ class Sample:
         return cls(donors, independent, centred(own[independent]), basis)
 
     def of_cohort(self, rows: Array) -> Array:
-        return (rows if rows.shape[1] == len(self.donors) else rows[:, self.donors]).astype(float, copy=False)
+        return (rows if rows.shape[1] == len(self.donors) else rows.take(self.donors, axis=1)).astype(float, copy=False)
 
     def residuals(self, rows: Array) -> Array:
         """Of the cohort's `rows`, what the covariates leave among these donors, with variance 1; zeros if nothing."""

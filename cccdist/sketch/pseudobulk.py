@@ -39,9 +39,9 @@ def _add_rows(indptr: Array, indices: Array, data: Array, codes: Array, gene_of_
         if codes[row] >= 0:
             own, columns, values = sums[codes[row]], indices[indptr[row] :], data[indptr[row] : indptr[row + 1]]
             for at in range(len(values)):
-                gene = gene_of_column[columns[at]]
+                gene = gene_of_column[np.uint32(columns[at])]
                 if gene >= 0:
-                    own[gene] += np.int64(np.float64(values[at]) * UNITS + 0.5)
+                    own[np.uint32(gene)] += np.int64(np.float64(values[at]) * UNITS + 0.5)
 
 
 @kernel
@@ -103,4 +103,4 @@ def sum_counts(atlas: Atlas, labels: Labels, n_genes: int, gene_of_column: Seque
     columns = [
         np.where(each < n_genes, each, n_genes + np.arange(len(each)) % _LIBRARY_COLUMNS) for each in gene_of_column
     ]
-    return scan(atlas, labels.codes, columns, reduction, "Summing cells by donor")
+    return scan(atlas, labels.codes, columns, reduction, "Summing cells by donor", outcome_size=size // 8)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from cccdist.simulation.atlas import simulate
     from cccdist.simulation.demo import demo
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DataWarning",
     "InputError",

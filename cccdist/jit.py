@@ -45,6 +45,12 @@ def stack_floats(_: Any) -> Any:
     return numba.types.CPointer(numba.float64)(), allocate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def count_bits(_: Any, word: Any) -> Any:
+    """The ones in a uint64."""
+    return numba.uint64(word), lambda _, builder, __, words: builder.ctpop(words[0])
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """numba's cache on disk, without first importing all that a compilation would need: a tenth of a small run."""
 

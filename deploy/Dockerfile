@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t cccdist:0.2.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t cccdist:0.3.0 .
 FROM python:3.12-slim
 
 COPY pyproject.toml README.md LICENSE /source/

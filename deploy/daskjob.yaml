@@ -8,7 +8,7 @@ spec:
     spec:
       containers:
       - name: job
-        image: "cccdist:0.2.0"
+        image: "cccdist:0.3.0"
         command:
         - cccdist
         args:
@@ -58,7 +58,7 @@ spec:
         spec:
           containers:
           - name: worker
-            image: "cccdist:0.2.0"
+            image: "cccdist:0.3.0"
             command:
             - dask
             args:
@@ -104,7 +104,7 @@ spec:
         spec:
           containers:
           - name: scheduler
-            image: "cccdist:0.2.0"
+            image: "cccdist:0.3.0"
             command:
             - dask
             args:

@@ -10,7 +10,7 @@ from cccdist.arrays import Array
 from cccdist.scores.expression import Filter
 from cccdist.scores.pool import places_of
 from cccdist.scores.sides import Sides
-from cccdist.sketch.kernels import power_sums
+from cccdist.sketch.ragged import power_sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,8 @@ from cccdist.io.paths import as_path, files_below, names_below, whole_file
 
 # A job that ends sooner has nothing worth saving, and saving would be a tenth of its time.
 SECONDS_BEFORE_SAVING = 2.0
+# Beyond these, an outcome is about as quick to compute again as to save.
+_ALWAYS_SAVED_BYTES, _SAVED_BYTES_PER_SECOND = 60e6, 20e6
 
 _HOW_IT_RUNS = {"out", "overwrite", "quiet", "workers", "memory", "scheduler"}
 _FILE_OPTIONS = {
@@ -96,10 +98,17 @@ class Checkpoints:
         with (self.scratch / self.saved.name / name).open("rb") as file:
             return self.saved.kind(*(np.load(file) for _ in self.saved.kind._fields))
 
-    def compute(self, name: str, outdated: Sequence[str], function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call `function` and save its outcome, which stands for those named `outdated`."""
+    def compute(
+        self, name: str, outdated: Sequence[str], is_optional: bool, function: Callable[..., Any], *arguments: Any
+    ) -> Any:
+        """Call `function` and save its outcome, which stands for those named `outdated`.
+
+        It is optional if a later outcome will stand for it in turn.
+        """
+        start = time.time()
         outcome = function(*arguments)
-        if time.time() >= self.start_saving:
+        worthwhile = _ALWAYS_SAVED_BYTES + _SAVED_BYTES_PER_SECOND * (time.time() - start)
+        if time.time() >= self.start_saving and not (is_optional and sum(each.nbytes for each in outcome) > worthwhile):
             with whole_file(self.scratch / self.saved.name / name, self.scratch) as file:
                 for array in outcome:
                     np.save(file, array)

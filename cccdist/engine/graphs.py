@@ -49,7 +49,7 @@ class Step:
             return self._add("restore", start, partial(self._checkpoints.load, name))
         if width == 1:
             # Bound beforehand, so that Dask does not search the arguments for keys.
-            call = self._saving(name, [], partial(_call, self._calls[start]))
+            call = self._saving(name, [], combine is not None, partial(_call, self._calls[start]))
             return self._add("part", start, call, *self._inputs())
         halves = [self._node(at, width // 2, combine) for at in (start, start + width // 2) if at < len(self)]
         if len(halves) == 1:
@@ -57,11 +57,13 @@ class Step:
         if (width.bit_length() - 1) % (_SAVED_FAN_IN.bit_length() - 1) == 0:
             below = (f"{at}+{width // _SAVED_FAN_IN}" for at in range(start, start + width, width // _SAVED_FAN_IN))
             # Those that this job restores stay: if a worker is lost, they may be needed again.
-            combine = self._saving(name, [each for each in below if each not in self._finished], combine)
+            combine = self._saving(name, [each for each in below if each not in self._finished], False, combine)
         return self._add("combine", start, combine, *map(TaskRef, halves), width=width)
 
-    def _saving(self, name: str, outdated: list[str], function: Callable[..., Any]) -> Callable[..., Any]:
-        return partial(self._checkpoints.compute, name, outdated, function) if self._checkpoints else function
+    def _saving(self, name: str, outdated: list[str], is_optional: bool, function: Any) -> Any:
+        if self._checkpoints is None:
+            return function
+        return partial(self._checkpoints.compute, name, outdated, is_optional, function)
 
     def _inputs(self) -> list[TaskRef]:
         if not self._shared:

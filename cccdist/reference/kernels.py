@@ -4,7 +4,7 @@ import numpy as np
 
 from cccdist.arrays import Array
 from cccdist.jit import kernel
-from cccdist.sketch.kernels import gather_row, longest_row
+from cccdist.sketch.kernels import gather_row, gathering_scratch
 
 # A total holds the count of expressing cells above this bit, and twice their sum of ranks below it.
 COUNT_BIT = 35
@@ -99,8 +99,8 @@ def add_ranks(
     """
     indptr, indices, data = block
     kept, totals, steps = sums
-    room = longest_row(indptr) + 1
-    shift = 28
+    scratch = gathering_scratch(indptr, first_column)
+    room, shift = len(scratch[0]), 28
     while 1 << (32 - shift) < 2 * room:
         shift -= 1
     keys, counts = np.zeros(1 << (32 - shift), np.uint32), np.empty(1 << (32 - shift), np.int32)
@@ -112,7 +112,7 @@ def add_ranks(
             continue
         columns, row_values = indices[indptr[row] : indptr[row + 1]], data[indptr[row] : indptr[row + 1]]
         if has_repeats or not _is_rising(columns):
-            n_values = gather_row(columns, row_values, first_column, are_logs, slots, stored, genes)
+            n_values = gather_row(columns, row_values, first_column, are_logs, scratch, stored, genes)
             for at in range(n_values):
                 values[at], stored[genes[at]] = stored[genes[at]], 0
         else:

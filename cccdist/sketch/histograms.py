@@ -13,41 +13,11 @@ from cccdist.io.labels import Labels
 from cccdist.sketch import kernels
 from cccdist.sketch.atlas import Atlas
 from cccdist.sketch.coverage import Coverage
+from cccdist.sketch.ragged import Histograms, histogram_totals
 from cccdist.sketch.scan import Cells, scan
 
 _BUFFERED_KEYS = 1 << 22
-# Emptying the buffer visits every histogram, so with more than these it grows.
-_HISTOGRAMS_PER_BUFFER = 1 << 21
-
-
-class Histograms(NamedTuple):
-    """Ragged: histogram i, in (group, gene) order, is the next `n_bins[i]` entries, by rising bin."""
-
-    n_bins: Array
-    bins: Array
-    counts: Array
-
-    @classmethod
-    def with_room(cls, n_histograms: int, n_entries: int) -> "Histograms":
-        return cls(np.zeros(n_histograms, np.uint16), np.empty(n_entries, np.uint16), np.empty(n_entries, np.uint32))
-
-    @classmethod
-    def of_keys(cls, keys: Array, n_histograms: int) -> "Histograms":
-        keys.sort()
-        tally = cls.with_room(n_histograms, len(keys))
-        return tally._cut_to(kernels.tally_keys(keys, *tally))
-
-    def plus(self, other: "Histograms") -> "Histograms":
-        if len(self.bins) == 0:
-            return other
-        total = self.with_room(len(self.n_bins), len(self.bins) + len(other.bins))
-        return total._cut_to(kernels.add_histograms(tuple(self), tuple(other), tuple(total)))  # type: ignore[arg-type]
-
-    def _cut_to(self, n_entries: int) -> "Histograms":
-        # In place, where a slice would keep the unused room alive and a copy would double the peak.
-        self.bins.resize(n_entries, refcheck=False)
-        self.counts.resize(n_entries, refcheck=False)
-        return self
+_HISTOGRAMS_PER_BUFFER = 1 << 17
 
 
 class PartialSketch(NamedTuple):
@@ -70,16 +40,17 @@ class SketchReduction:
         sizes, sums = np.zeros(self.n_codes, np.int64), np.zeros((self.n_groups, self.n_genes), np.int64)
         histograms = Histograms.with_room(sums.size, 0)
         keys, n_keys = np.empty(0, np.uint64), 0
-        room = _BUFFERED_KEYS * (1 + sums.size // _HISTOGRAMS_PER_BUFFER)
+        # Emptying the buffer visits every histogram and all its entries, so with many it is larger.
+        room = _BUFFERED_KEYS * min(1 + sums.size // _HISTOGRAMS_PER_BUFFER, 4)
         for block, scales, codes, gene_of_column, _ in cells:
             for groups in np.ascontiguousarray(np.atleast_2d(codes.T)):
                 if n_keys + len(block.data) > len(keys):
-                    histograms, n_keys = histograms.plus(Histograms.of_keys(keys[:n_keys], sums.size)), 0
+                    histograms, n_keys = histograms.plus_keys(keys[:n_keys]) if n_keys else histograms, 0
                     if len(block.data) + room // 2 > len(keys):
                         keys = np.empty(len(block.data) + room, np.uint64)
                 n_keys += kernels.bin_values(*block[1:], scales, groups, gene_of_column, sums, keys[n_keys:])
                 np.add.at(sizes, groups[groups >= 0], 1)
-        return PartialSketch(sizes, sums, *histograms.plus(Histograms.of_keys(keys[:n_keys], sums.size)))
+        return PartialSketch(sizes, sums, *histograms.plus_keys(keys[:n_keys]))
 
     def combine(self, left: PartialSketch, right: PartialSketch) -> PartialSketch:
         histograms = Histograms(*left[2:]).plus(Histograms(*right[2:]))
@@ -97,7 +68,7 @@ def sketch_atlas(atlas: Atlas, labels: Labels, genes: Sequence[str], gene_of_col
     variables = {
         "n_cells": ("group", labels.sizes),
         "n_measured": (by_gene, coverage.count_measured(sizes)),
-        "n_expressing": (by_gene, kernels.histogram_totals(n_bins, counts).reshape(sums.shape)),
+        "n_expressing": (by_gene, histogram_totals(n_bins, counts).reshape(sums.shape)),
         "value_sum": (by_gene, sums),
         "n_bins": (by_gene, n_bins.reshape(sums.shape)),
         "bin": ("entry", bins),

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from dask.system import CPU_COUNT
 
 from cccdist.arrays import Array, offsets_of
 from cccdist.engine.checkpoints import Saved
@@ -16,8 +17,8 @@ from cccdist.sketch.values import Values
 
 Partial = TypeVar("Partial")
 
-# Not a number for each worker, so that a job can resume on other workers.
-_TASKS, _FEWEST_TASKS = 16, 4
+# Each doubling adds a round of merges. By cores and not by --workers, so that a job can resume on other workers.
+_TASKS = min(2 * max(CPU_COUNT, 2), 16)
 _BUDGET_PER_VALUE = 32
 # With fewer, merging and saving the outcomes of thousands of samples would take longer than reading their cells.
 _VALUES_PER_OUTCOME_ENTRY = 64
@@ -93,8 +94,8 @@ def scan(
 
 def task_values(atlas: Atlas, outcome_size: int = 0) -> int:
     """Stored values for each task: enough tasks to share out, and partial outcomes that the budget can hold."""
-    worthwhile = min(_VALUES_PER_OUTCOME_ENTRY * outcome_size, atlas.n_values // _FEWEST_TASKS + BLOCK_VALUES)
-    wanted = max(min(atlas.n_values // _TASKS, _TASK_VALUES[1]), worthwhile)
+    share = atlas.n_values // _TASKS + BLOCK_VALUES // 2  # Rounded up, or a few last rows would be one more task.
+    wanted = min(share, max(_TASK_VALUES[1], _VALUES_PER_OUTCOME_ENTRY * outcome_size))
     return max(min(wanted, atlas.executor.memory // _BUDGET_PER_VALUE), _TASK_VALUES[0])
 
 

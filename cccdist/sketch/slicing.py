@@ -7,7 +7,7 @@ import xarray as xr
 
 from cccdist.arrays import Array, offsets_of
 from cccdist.io.datasets import dataset
-from cccdist.sketch.histograms import Histograms
+from cccdist.sketch.ragged import Histograms
 
 _ADDITIVE = "n_cells", "n_measured", "n_expressing", "value_sum"
 

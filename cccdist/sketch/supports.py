@@ -9,7 +9,7 @@ import numpy as np
 
 from cccdist.arrays import Array
 from cccdist.jit import kernel
-from cccdist.sketch.kernels import gather_row, longest_row
+from cccdist.sketch.kernels import gather_row, gathering_scratch
 from cccdist.sketch.scan import Cells
 
 WORD = 64
@@ -71,13 +71,13 @@ def _mark(
     sums: Array,
 ) -> None:
     """`led` lists, for each gene, the sides whose first subunit it is."""
-    wanted = np.empty(longest_row(indptr) + 1, np.uint32)
+    scratch = gathering_scratch(indptr, gene_of_column)
     stored, genes = np.zeros(len(led_starts) - 1), np.empty(len(led_starts) - 1, np.uint32)
     for row in range(len(codes)):
         if codes[row] < 0:
             continue
         columns, values = indices[indptr[row] : indptr[row + 1]], data[indptr[row] : indptr[row + 1]]
-        expressed = genes[: gather_row(columns, values, gene_of_column, scales[row] == 0, wanted, stored, genes)]
+        expressed = genes[: gather_row(columns, values, gene_of_column, scales[row] == 0, scratch, stored, genes)]
         if scales[row]:
             for gene in expressed:
                 stored[gene] = np.float32(math.log1p(stored[gene] * scales[row]))  # As a file of logs would hold it.

@@ -58,6 +58,10 @@ class Values:
     def _check_range(self, data: Array) -> None:
         if self.kind == "counts" and data.dtype.kind == "u":
             return
+        most = {"normalized": math.expm1(LARGEST_LOG), "log": LARGEST_LOG}.get(self.kind, np.finfo(np.float32).max)
+        # One pass clears most blocks: as bits, negative values and NaN are above all others.
+        if data.dtype == np.float32 and data.view(np.uint32).max(initial=0) < np.float32(most).view(np.uint32):
+            return
         lowest, highest = float(data.min(initial=0)), float(data.max(initial=0))
         if not (math.isfinite(lowest) and math.isfinite(highest)):
             raise BadValuesError("holds NaN or infinite values", self.source_name)
@@ -65,7 +69,7 @@ class Values:
             return
         if lowest < 0:
             raise BadValuesError(f"holds negative values ({lowest:.3g}), as scaled data does", self.source_name)
-        if highest > {"counts": math.inf, "normalized": math.expm1(LARGEST_LOG), "log": LARGEST_LOG}[self.kind]:
+        if highest > most:
             found = "that are not whole numbers and" if self.is_guess else f"that, as --values {self.kind},"
             raise InputError(
                 f"{_title(self.layer, self.source_name)} holds values {found} are too large to be logs "

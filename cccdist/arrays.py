@@ -9,6 +9,15 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+def as_list(given: Any) -> list[Any]:
+    """An option that takes one value or several.
+
+    >>> as_list(None), as_list("NK"), as_list((1, 2))
+    ([], ['NK'], [1, 2])
+    """
+    return [] if given is None else list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+
+
 def offsets_of(lengths: Any) -> Array:
     """Where each run of a ragged array starts, and where the last one ends.
 

@@ -177,6 +177,8 @@ def test_a_number_keeps_its_spelling_as_a_label_and_its_value_in_where(atlas, tm
     assert_identical(
         run(atlas, labels=tmp_path / "t.csv", where="sub < 3 or sub > 3", **options), expected.interactions
     )
+    cccdist.ingest([atlas[:150], atlas[150:]], labels=tmp_path / "t.csv", out=tmp_path / "a.zarr")
+    assert_identical(run(tmp_path / "a.zarr", where="sub < 3 or sub > 3", **options), expected.interactions)
 
 
 def test_rows_in_the_order_of_the_cells_tell_samples_apart():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cccdist.arrays import Array
+from cccdist.arrays import Array, as_list
 from cccdist.conditions.contrasts import Contrast
 from cccdist.conditions.levels import Levels, Moments
 from cccdist.conditions.models import Design
@@ -14,15 +14,14 @@ from cccdist.conditions.samples import CELLS_ARE_NOT_REPLICATES, Samples, read_c
 from cccdist.engine.checkpoints import fingerprint
 from cccdist.engine.executor import Executor, open_executor
 from cccdist.errors import InputError, listing
+from cccdist.io.criteria import FDR_LEVEL
 from cccdist.io.databases import DEFAULT_DATABASE
 from cccdist.io.groups import Groups, read_groups
-from cccdist.io.labels import as_list
 from cccdist.io.loading import Result
 from cccdist.io.paths import PathLike
 from cccdist.io.results import Part, named, result_writer, text_column
 from cccdist.io.sources import Data
 from cccdist.io.tables import Table
-from cccdist.scores.definitions import FDR_LEVEL
 from cccdist.scores.expression import Filter
 from cccdist.scores.selection import Pairs
 from cccdist.scores.study import Study, database_for, sketch_database_genes

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cccdist.arrays import as_list
 from cccdist.crosschat.cells import Kept
 from cccdist.crosschat.levels import Levels
 from cccdist.crosschat.pairs import Pairs
@@ -19,7 +20,6 @@ from cccdist.engine.checkpoints import fingerprint
 from cccdist.engine.executor import open_executor
 from cccdist.errors import DataWarning, InputError
 from cccdist.io.databases import DEFAULT_DATABASE
-from cccdist.io.labels import as_list
 from cccdist.io.loading import Result
 from cccdist.io.paths import PathLike
 from cccdist.io.results import named, result_writer

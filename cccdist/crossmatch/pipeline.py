@@ -16,6 +16,7 @@ from cccdist.crossmatch.tables import is_table, table_source
 from cccdist.engine.checkpoints import fingerprint
 from cccdist.engine.executor import open_executor
 from cccdist.errors import InputError
+from cccdist.io.criteria import FDR_LEVEL
 from cccdist.io.loading import Result
 from cccdist.io.paths import PathLike
 from cccdist.io.results import result_writer
@@ -125,7 +126,7 @@ def xmatch(
             "n_features": features.width,
             "feature_columns": atlas.gene_names[0].symbols if tabular else None,
             "estimated_memory": schedule.estimated_memory,
-            "tests": {"tested": len(tests), "significant": np.count_nonzero(tests["q_value"] < 0.05)},
+            "tests": {"tested": len(tests), "significant": np.count_nonzero(tests["q_value"] < FDR_LEVEL)},
             "left_out": design.left_out | {"genes_not_in_data": features.not_found},
         }
         return writer.finish("xmatch", tables, record)

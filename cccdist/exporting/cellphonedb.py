@@ -10,9 +10,8 @@ import pandas as pd
 from cccdist.arrays import Array, even_slices
 from cccdist.errors import DataWarning
 from cccdist.exporting.annotations import Annotations
-from cccdist.exporting.grid import Grid, lowest_subunit
+from cccdist.exporting.grid import P_LEVEL, Grid, lowest_subunit
 from cccdist.exporting.sheets import CELLS_PER_BLOCK, Sheet, Wide
-from cccdist.io.criteria import LEVEL
 from cccdist.io.guards import renamed
 from cccdist.io.loading import Result
 from cccdist.io.scverse import CELLPHONEDB_SCORE
@@ -46,7 +45,7 @@ def sheets(grid: Grid, annotations: Annotations, p_name: str) -> dict[str, Sheet
         return ((ligand + receptor) / 2 * (ligand > 0) * (receptor > 0)).round(_DECIMALS)
 
     def significant_means(rows: slice) -> Array:
-        return np.where(p_values(rows) <= LEVEL, means(rows), np.nan)
+        return np.where(p_values(rows) <= P_LEVEL, means(rows), np.nan)
 
     subunits = _subunits(described, annotations)
     sides = subunits.pop("side")
@@ -97,6 +96,6 @@ def _subunits(described: pd.DataFrame, annotations: Annotations) -> pd.DataFrame
 def _ranks(p_values: Callable[[slice], Array], n_rows: int, n_pairs: int) -> Array:
     """The share of pairs in which an interaction is significant; if none, one more than the largest share."""
     blocks = even_slices(n_rows, CELLS_PER_BLOCK // max(n_pairs, 1) + 1)
-    counts = np.concatenate([np.zeros(0), *((p_values(rows) <= LEVEL).sum(axis=1) for rows in blocks)])
+    counts = np.concatenate([np.zeros(0), *((p_values(rows) <= P_LEVEL).sum(axis=1) for rows in blocks)])
     shares = counts / max(n_pairs, 1)
     return np.where(shares > 0, shares, 1 + shares.max(initial=0)).round(_DECIMALS)

@@ -8,9 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cccdist.exporting.grid import Grid, header_names
+from cccdist.exporting.grid import P_LEVEL, Grid, header_names
 from cccdist.exporting.sheets import Long, Sheet, Wide
-from cccdist.io.criteria import LEVEL
 from cccdist.io.loading import Result
 from cccdist.io.scverse import without_zero_p
 
@@ -20,7 +19,7 @@ _TRENDS = {"up": "Up", "down": "Down", "both": "Both Sig", "neither": "Both NS"}
 def of_run(result: Result, grid: Grid) -> dict[str, Sheet]:
     def significant() -> Iterator[pa.Table]:
         columns = ["source", "target", "interaction_id", "ligand_complex", "receptor_complex", "p_value"]
-        for batch in result.select(filters=[("p_value", "<", LEVEL)]).batches("interactions", columns):
+        for batch in result.select(filters=[("p_value", "<", P_LEVEL)]).batches("interactions", columns):
             sides = {"sender_celltype": batch["source"], "receiver_celltype": batch["target"]}
             types = {name: _translated(column, grid.names) for name, column in sides.items()}
             yield pa.table(types | _interaction(batch) | {"p-value": without_zero_p(batch)["p_value"]})

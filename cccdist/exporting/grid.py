@@ -16,6 +16,8 @@ from cccdist.io.loading import Result
 from cccdist.io.scverse import SMALLEST_P
 
 MOST_CELLS = 1_000_000_000
+P_LEVEL = 0.05
+"""At which both tools call a p-value significant, without correction."""
 _KEY = ["source", "target", "interaction_id"]
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import zarr
 
 from cccdist.arrays import Array
+from cccdist.io.frames import SPELLINGS
 from cccdist.io.labels import label_text
 from cccdist.io.paths import for_zarr
 from cccdist.io.zarr_writer import EVERY_CHUNK, ZarrWriter
@@ -81,6 +82,8 @@ class StoreWriter(ZarrWriter):
             parts = {"/codes": labels.codes.to_numpy(), "/categories": categories}
         for suffix, values in parts.items():
             self.write(key + suffix, values)
+        if SPELLINGS in column.attrs:
+            self.root[key].attrs[SPELLINGS] = column.attrs[SPELLINGS]
 
 
 def _can_be_a_key(name: str, taken: list[str]) -> bool:

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from cccdist.arrays import as_list
 from cccdist.errors import InputError, listing, suggestion
 
-LEVEL = 0.05
+FDR_LEVEL = 0.05
 Names: TypeAlias = str | Sequence[str] | None
 GENE_COLUMNS = "ligand_complex", "receptor_complex", "ligand", "receptor", "gene"
 
@@ -20,7 +21,7 @@ GENE_COLUMNS = "ligand_complex", "receptor_complex", "ligand", "receptor", "gene
 def significance(columns: Sequence[str]) -> tuple[pc.Expression, str] | None:
     """The rows that count as findings in a table with these columns, and the rule in words."""
     if "q_value" in columns:
-        return pc.field("q_value") < LEVEL, f"q < {LEVEL}"
+        return pc.field("q_value") < FDR_LEVEL, f"q < {FDR_LEVEL}"
     return next(((pc.field(flag), flag) for flag in ("significant", "selected") if flag in columns), None)
 
 
@@ -39,10 +40,6 @@ def criteria(table: str, schema: pa.Schema, wanted: Mapping[str, Any]) -> list[t
             cause = str(error).splitlines()[0][:120]
             raise InputError(f"{name}={value!r} does not fit the table {table}: {cause}") from error
     return found
-
-
-def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def _criterion(table: str, schema: pa.Schema, name: str, value: Any) -> tuple[pc.Expression, str]:

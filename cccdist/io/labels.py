@@ -174,11 +174,6 @@ def label_columns(obs: Frame) -> dict[str, int]:
     return found
 
 
-def as_list(given: Any) -> list[Any]:
-    """An option that takes one label or column, or several."""
-    return [] if given is None else list(given) if pd.api.types.is_list_like(given) else [given]
-
-
 def label_text(value: Any) -> str:
     is_whole_float = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value)) if is_whole_float else str(value)

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cccdist.arrays import as_list
 from cccdist.errors import InputError, suggestion
 from cccdist.io.output import Seal
 from cccdist.io.paths import PathLike, as_path, files_below, is_remote
@@ -69,7 +70,7 @@ class Result(Mapping[str, pd.DataFrame]):
             filters: As for `pandas.read_parquet`, such as `[("score", ">", 1)]`.
             columns: A value or several for any other column, such as `window=3`.
         """
-        from cccdist.io.criteria import as_list, criteria
+        from cccdist.io.criteria import criteria
 
         named = {"source": source, "target": target, "gene": gene, "pathway": pathway, "significant": significant}
         wanted = named | {"filters": filters, **columns}

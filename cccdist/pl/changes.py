@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cccdist.io.criteria import LEVEL
+from cccdist.io.criteria import FDR_LEVEL
 from cccdist.pl import style
 from cccdist.pl.rows import (
     PAIR,
@@ -85,7 +85,7 @@ def volcano(result: Stored, *, top: int = 10, ax: Axes | None = None, **only: An
     texts = row_labels(named, ["contrast"])
     ax = style.new_axes(ax, 5.5 + max(style.room_for(texts), 1), 4.5)
     kinds = {
-        f"q ≥ {LEVEL}": (~dots["is_found"], style.GREY, "."),
+        f"q ≥ {FDR_LEVEL}": (~dots["is_found"], style.GREY, "."),
         "up": (dots["is_found"] & (dots["x"] > 0), *_TREND_LOOKS["up"]),
         "down": (dots["is_found"] & (dots["x"] <= 0), *_TREND_LOOKS["down"]),
     }
@@ -105,7 +105,7 @@ def _distinct_dots(rows: pd.DataFrame) -> pd.DataFrame:
     dots = {
         "x": rows["effect"].round(3),
         "y": minus_log10(rows["p_value"]).round(2),
-        "is_found": rows["q_value"] < LEVEL,
+        "is_found": rows["q_value"] < FDR_LEVEL,
     }
     return pd.DataFrame(dots).drop_duplicates()
 
@@ -119,7 +119,7 @@ def cross_matches(result: Stored, *, top: int = 200, ax: Axes | None = None, **o
     tests = tests.sort_values("effect_ratio", ascending=False, kind="stable")
     texts = list(joined(tests, [name for name in ("within", "group") if name in tests], separator=": "))
     ax = style.new_axes(ax, style.room_for(texts) + 6.5, max(0.2 * len(tests), 0.8) + 1.1)
-    is_found = tests["q_value"] < LEVEL
+    is_found = tests["q_value"] < FDR_LEVEL
     ax.barh(range(len(tests)), tests["effect_ratio"], color=np.where(is_found, style.BLUE, style.GREY))
     for y, row in enumerate(tests.itertuples()):
         note = f" {row.cross_matches:,.0f} of {row.n_pairs:,.0f} pairs cross; log10 p = {row.log10_p:.1f}"
@@ -131,5 +131,7 @@ def cross_matches(result: Stored, *, top: int = 200, ax: Axes | None = None, **o
     title = f"Groups against {'the other cells' if control is None else style.label(control)}"
     cut = f" ({len(tests)} of {n_tests:,})" if (n_tests := len(result["tests"])) > len(tests) else ""
     style.caption(ax, title + cut, "Effect ratio (0: mixed as by chance; 1: no cross matches)")
-    style.legend(ax, [style.key(each, "s") for each in (style.BLUE, style.GREY)], [f"q < {LEVEL}", f"q ≥ {LEVEL}"])
+    style.legend(
+        ax, [style.key(each, "s") for each in (style.BLUE, style.GREY)], [f"q < {FDR_LEVEL}", f"q ≥ {FDR_LEVEL}"]
+    )
     return ax

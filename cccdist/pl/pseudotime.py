@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cccdist.errors import InputError, suggestion
-from cccdist.io.criteria import LEVEL
+from cccdist.io.criteria import FDR_LEVEL
 from cccdist.pl import style
 from cccdist.pl.rows import PAIR, Stored, in_turns, opened, row_labels, strongest
 
@@ -67,7 +67,7 @@ def _best_trends(result: Stored, top: int, lineage: str | None, only: dict[str, 
     if (lineage := lineage or known[0]) not in known:
         raise InputError(f"lineage {lineage!r} is not in this result. {suggestion(lineage, known)}")
     trends = strongest(result.select("trends", lineage=lineage, **only), _CANDIDATES, table="trends").to_pandas()
-    if (is_found := trends["q_value"] < LEVEL).any() and not only:
+    if (is_found := trends["q_value"] < FDR_LEVEL).any() and not only:
         trends = trends[is_found]
     # An interaction has the same curve with every partner, but for a factor.
     axis = "Pseudotime" if lineage.casefold() == "pseudotime" else f"Pseudotime ({style.label(lineage)})"
@@ -75,4 +75,4 @@ def _best_trends(result: Stored, top: int, lineage: str | None, only: dict[str, 
 
 
 def _labels(trends: pd.DataFrame) -> list[str]:
-    return [text + " n.s." * (not q < LEVEL) for text, q in zip(row_labels(trends), trends["q_value"], strict=True)]
+    return [text + " n.s." * (not q < FDR_LEVEL) for text, q in zip(row_labels(trends), trends["q_value"], strict=True)]

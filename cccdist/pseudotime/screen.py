@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from cccdist.arrays import as_list
 from cccdist.engine.checkpoints import fingerprint
 from cccdist.engine.executor import Executor, open_executor
 from cccdist.errors import InputError
+from cccdist.io.criteria import FDR_LEVEL
 from cccdist.io.databases import DEFAULT_DATABASE
-from cccdist.io.labels import as_list, read_labels
+from cccdist.io.labels import read_labels
 from cccdist.io.loading import Result
 from cccdist.io.paths import PathLike
 from cccdist.io.results import Part, TableWriter, named, result_writer
@@ -23,7 +25,7 @@ from cccdist.pseudotime.lineages import WINDOW, Lineage, read_lineages, window_c
 from cccdist.pseudotime.sliding import Run, Slider, envelope
 from cccdist.pseudotime.trends import lineage_trends, trend_columns
 from cccdist.pseudotime.variation import variation_along
-from cccdist.scores.definitions import FDR_LEVEL, ScoreSet
+from cccdist.scores.definitions import ScoreSet
 from cccdist.scores.expression import Expression, Filter
 from cccdist.scores.pipeline import count_significant, q_values_by_part
 from cccdist.scores.selection import Pairs

@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from cccdist.arrays import Array
+from cccdist.io.criteria import FDR_LEVEL
 from cccdist.io.results import text_column
 from cccdist.pseudotime.curves import landmarks, smooth
 from cccdist.pseudotime.lineages import Lineage
 from cccdist.pseudotime.sliding import Run, Slider
 from cccdist.pseudotime.variation import Variation
-from cccdist.scores.definitions import FDR_LEVEL
 from cccdist.scores.fdr import benjamini_hochberg
 from cccdist.scores.sides import NOTHING
 from cccdist.scores.study import Study

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cccdist.errors import listing
-from cccdist.io.criteria import LEVEL
+from cccdist.io.criteria import FDR_LEVEL
 
 _MOST_NAMED = 500
 _SHORT = 120
@@ -44,8 +44,8 @@ def headlines(manifest: Mapping[str, Any]) -> list[Fact]:
         "donors": manifest.get("n_donors"),
         "cell types": len(manifest.get("cell_types", ())) or None,
         "tested": tests.get("tested"),
-        f"at q < {LEVEL}": tests.get("significant"),
-        f"trends at q < {LEVEL}": manifest.get("trends", {}).get("significant"),
+        f"at q < {FDR_LEVEL}": tests.get("significant"),
+        f"trends at q < {FDR_LEVEL}": manifest.get("trends", {}).get("significant"),
         "triplets": manifest["tables"].get("triplets"),
         "selected": manifest.get("n_selected"),
         **{name: calls.get(name) for name in ("significant", "up", "down")},

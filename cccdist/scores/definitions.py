@@ -16,7 +16,6 @@ RULES = "min", "avg"
 PAIRINGS = "arithmetic", "geometric"
 MOST_SUMMARIES = 20
 DE_LEVEL = 0.05
-FDR_LEVEL = 0.05
 
 
 class Summary(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from cccdist.arrays import Array, even_slices
 from cccdist.engine.checkpoints import fingerprint
 from cccdist.engine.executor import open_executor
+from cccdist.io.criteria import FDR_LEVEL
 from cccdist.io.genes import ABSENT, distinct_genes
 from cccdist.io.labels import Labels, read_labels
 from cccdist.io.loading import Result
@@ -16,7 +17,7 @@ from cccdist.io.paths import PathLike
 from cccdist.io.results import named, result_writer, text_column
 from cccdist.io.sources import Data
 from cccdist.io.tables import Table
-from cccdist.scores.definitions import FDR_LEVEL, ScoreSet
+from cccdist.scores.definitions import ScoreSet
 from cccdist.scores.expression import Expression, Filter
 from cccdist.scores.fdr import benjamini_hochberg
 from cccdist.scores.genes import gene_tests

@@ -10,9 +10,10 @@ import xarray as xr
 from cccdist.arrays import Array, offsets_of
 from cccdist.engine.checkpoints import Saved
 from cccdist.engine.executor import Executor, defer
+from cccdist.io.criteria import FDR_LEVEL
 from cccdist.io.results import Part
 from cccdist.scores.combinations import Combinations
-from cccdist.scores.definitions import FDR_LEVEL, ScoreSet
+from cccdist.scores.definitions import ScoreSet
 from cccdist.scores.fdr import benjamini_hochberg
 from cccdist.scores.kernels.tails import combine_scores, pair_p_values
 from cccdist.scores.pool import Pool

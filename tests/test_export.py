@@ -221,6 +221,7 @@ def test_only_an_earlier_export_is_overwritten(tmp_path):
         (mine, "only what cccdist wrote"),
         (tmp_path, "only what cccdist wrote"),
         (folder_of("run"), "result"),
+        (tmp_path / "rows.xlsx", "Name a .csv"),
     ]:
         with pytest.raises(InputError, match=message):
             export(out, overwrite=True)

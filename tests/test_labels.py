@@ -61,6 +61,11 @@ def test_a_small_type_is_listed_and_stays_in_the_null(atlas):
     assert not result.interactions["p_value"].equals(run(atlas[1:]).interactions["p_value"])
 
 
+def test_a_mistyped_label_in_where_is_pointed_out(atlas):
+    with pytest.warns(cccdist.DataWarning, match="No cell has the cell_type 'type 1'. Did you mean 'Type 1'"):
+        run(atlas, where="cell_type != 'type 1'", scores="mean")
+
+
 def test_where_is_the_subset(atlas, tmp_path):
     atlas.obs["depth"] = np.arange(400.0)
     atlas.obs["my tissue"] = pd.Categorical(["lung", "gut", None, "lung"] * 100)
@@ -79,6 +84,7 @@ def test_where_is_the_subset(atlas, tmp_path):
         ({"cell_type": "nothing"}, "no cells are left"),
         ({"cell_type": "depth"}, "Are these cell types"),
         ({"where": "phase == 'M'"}, "matches none"),
+        ({"where": "phase == 'g1'"}, "matches none.*Did you mean 'G1'"),
         ({"where": "phase == G1"}, "cannot evaluate --where.*Quote text"),
         ({"where": "phase ="}, "cannot evaluate --where"),
         ({"where": "phase != 1"}, "'phase' with 1, but it holds text: 'G1'.* in quotes"),

@@ -110,6 +110,8 @@ def test_only_an_earlier_report_is_replaced(tmp_path):
     (folder / "report.html").write_text("<p>mine")
     with pytest.raises(InputError, match="is not a report of cccdist"):
         cccdist.report(folder, overwrite=True)
+    with pytest.raises(InputError, match=r"must be an \.html"):
+        cccdist.report(folder, out=tmp_path / "page.pdf")
     with pytest.raises(InputError, match="cannot write"):
         cccdist.report(folder, out=folder / "report.html" / "below.html")
     assert (folder / "report.html").read_text() == "<p>mine"

@@ -37,7 +37,7 @@ def slurm(
         from dask_jobqueue import SLURMCluster
         from distributed import Client
     except ImportError as error:
-        raise InputError('SLURM needs the extra `slurm`: pip install ".[slurm]".') from error
+        raise InputError('SLURM needs the extra `slurm`: pip install "cccdist[slurm]".') from error
     if not shutil.which("sbatch"):
         raise InputError("sbatch is not on PATH. Run this on a login node of a SLURM cluster.")
     if min(workers, threads, walltime) < 1:

@@ -28,6 +28,7 @@ FORMATS = "cellphonedb", "liana", "fastccc", "csv"
 SPREADSHEET_ROWS = 1_048_575
 _SEAL = Seal("export", MANIFEST.file_name)
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_OTHER_FILES = ".xlsx", ".xls", ".gz", ".zip", ".parquet", ".h5ad", ".rds"
 
 
 class Export(Mapping[str, pd.DataFrame]):
@@ -80,7 +81,7 @@ def export(
     ['classification', 'Type 1|Type 1', 'Type 1|Type 2']
     """
     if (name := format.casefold()) not in FORMATS:
-        raise InputError(f"--format is {format!r}; it must be one of {listing(FORMATS)}. {suggestion(name, FORMATS)}")
+        raise InputError(f"there is no --format {format!r}. {suggestion(name, FORMATS)}")
     result = load(result, source=source, target=target, gene=gene, pathway=pathway, significant=significant)
     if name not in (possible := formats_for(result)):
         raise InputError(
@@ -96,6 +97,11 @@ def export(
         main = next(iter(sheets))
         _write_file(sheets[main], path, overwrite)
         return Export({main: sheets[main]}, [path])
+    if path.suffix.casefold() in _OTHER_FILES and not path.is_dir():
+        raise InputError(
+            f"--out {path} names a kind of file that is not written. Name a .csv or .tsv file, "
+            "which spreadsheets open, or a folder."
+        )
     with claim_output(path, _SEAL, overwrite=overwrite, names={each.split("/")[0] for each in sheets}) as output:
         for file_name, sheet in sheets.items():
             _write(sheet, output.staging.new / file_name, output.staging.scratch)

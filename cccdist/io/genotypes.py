@@ -82,7 +82,7 @@ def genetics_library(name: str, path: Path) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        raise InputError(f'reading {path} needs {name}, of the extra `genetics`: pip install ".[genetics]".') from error
+        raise InputError(f'reading {path} needs the extra `genetics`: pip install "cccdist[genetics]".') from error
 
 
 @contextmanager

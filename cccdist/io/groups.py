@@ -49,7 +49,7 @@ def read_groups(
         raise InputError(f"{listing([*others, '--cell-type'])} must name different columns, not {listing(columns)}.")
     types = read_labels(sources, cell_type, where)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* is_primary_data ", DataWarning)  # Given once already.
+        warnings.filterwarnings("ignore", ".* is_primary_data |--where", DataWarning)  # Given once already.
         read = [read_labels(sources, name, where, option=option, most=MOST_SAMPLES) for option, name in others.items()]
     names = [each.names for each in (*read, types)]
     shape = [len(each) for each in names]

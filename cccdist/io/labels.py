@@ -110,9 +110,11 @@ def read_labels(
     """`option` is the one that named the column, and `most` the limit on its labels."""
     for source in sources:
         if column not in source.obs.columns:
+            others = label_columns(source.obs)
             raise InputError(
                 f"column {column!r} is not in obs of {source.name}. Columns that look like labels: "
-                f"{listing(label_columns(source.obs), most=12)}. Pass one with {option}."
+                f"{listing(others, most=12)}. "
+                + (f"Pass one with {option}." if others else "Add a table of barcodes and labels with --labels.")
             )
     # One input at a time, and nothing kept for each cell, so that planning needs little memory at any size.
     sizes: Counter[str] = Counter()
@@ -197,8 +199,6 @@ def cells_matching(sources: Sequence[Source], where: str | None) -> list[Array]:
     if not where:
         return [np.broadcast_to(True, source.obs.n_rows) for source in sources]
     matching = evaluate([source.obs for source in sources], where)
-    if not matching.any():
-        raise InputError(f"no cells are left: --where {where!r} matches none.")
     return np.split(matching, offsets_of([source.obs.n_rows for source in sources])[1:-1])
 
 

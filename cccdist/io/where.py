@@ -2,27 +2,30 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import pandas as pd
 
 from cccdist.arrays import Array
-from cccdist.errors import InputError, listing
+from cccdist.errors import DataWarning, InputError, listing, suggestion
 from cccdist.io.frames import Frame, join_columns
 
 _QUOTED_OR_NAME = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`|(\w+)""")
+_MOST_LABELS = 10_000
 _TEXT, _NUMBERS = {"string"}, {"integer", "floating", "boolean"}
 
 
 def evaluate(frames: Sequence[Frame], where: str) -> Array:
-    """bool[the cells of all frames]."""
+    """bool[the cells of all frames], of which some are true."""
     named = dict.fromkeys(filter(None, map("".join, _QUOTED_OR_NAME.findall(where))))
     columns = {name: join_columns([each.column(name) for each in frames]) for name in named if _in_all(name, frames)}
     table = pd.DataFrame(columns, index=pd.RangeIndex(sum(each.n_rows for each in frames)))
     if "index" in named:
         table.index = pd.Index(join_columns([each.column(each.index_name) for each in frames]))
-    for name, value in _comparisons(where, list(columns)):
+    comparisons = list(_comparisons(where, list(columns)))
+    for name, value in comparisons:
         _require_same_kind(where, name, columns[name], value)
     try:
         matches = table.eval(where, engine="python", local_dict={}, global_dict={})
@@ -34,7 +37,13 @@ def evaluate(frames: Sequence[Frame], where: str) -> Array:
         ) from error
     if not isinstance(matches, pd.Series) or pd.api.types.infer_dtype(matches.astype(object).head(1000)) != "boolean":
         raise InputError(f"--where {where!r} must be true or false for each cell, as in \"tissue == 'lung'\".")
-    return matches.astype("boolean").fillna(False).to_numpy(bool)
+    kept = matches.astype("boolean").fillna(False).to_numpy(bool)
+    typos = " ".join(filter(None, (_typo(name, columns[name], value) for name, value in comparisons)))
+    if not kept.any():
+        raise InputError(f"no cells are left: --where {where!r} matches none. {typos}".strip())
+    if typos:
+        warnings.warn(f"--where may be mistyped. {typos}", DataWarning, stacklevel=2)
+    return kept
 
 
 def _in_all(name: str, frames: Sequence[Frame]) -> bool:
@@ -67,3 +76,11 @@ def _require_same_kind(where: str, name: str, column: pd.Series, value: object) 
         raise InputError(
             f"--where {where!r} compares column {name!r} with {value!r}, but it holds {holds}: {examples}. {remedy}."
         )
+
+
+def _typo(name: str, column: pd.Series, value: object) -> str:
+    """`cell_type != 'Platelets'` keeps every Platelet. A label that is like none here may be meant for other data."""
+    if not isinstance(value, str) or len(labels := column.dropna().unique()) > _MOST_LABELS or value in list(labels):
+        return ""
+    hint = suggestion(value, map(str, labels))
+    return f"No cell has the {name} {value!r}. {hint}" if hint.endswith("?") else ""

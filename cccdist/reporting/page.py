@@ -17,6 +17,7 @@ from cccdist.reporting.tables import embedded_tables
 
 LARGEST_PAGE = 12_000_000
 """Bytes. The tables get what the rest leaves."""
+_OTHER_FILES = ".pdf", ".docx", ".xlsx", ".png", ".svg"
 
 
 def report(
@@ -44,6 +45,8 @@ def report(
     if (place := result.folder if out is None else as_path(out)) is None:
         raise InputError("this result has no folder to write its report to. Pass `out`, such as 'report.html'.")
     path = place / REPORT if place.is_dir() or not place.suffix else place
+    if path.suffix.casefold() in _OTHER_FILES:
+        raise InputError(f"--out {path} must be an .html file. A browser can print it, or save each of its plots.")
     require_room_for_report(path, overwrite=overwrite or out is None)
     page = render(result)
     try:

@@ -10,13 +10,14 @@ import math
 import numpy as np
 
 from cccdist.arrays import Array
-from cccdist.jit import kernel, stack_floats
+from cccdist.jit import borrowing_kernel, inlined_kernel, kernel, stack_floats
 from cccdist.scores.kernels.distribution import (
     CELLS,
     HEADER,
     LOG_SMALLEST_P,
     MEAN,
     SD,
+    Grid,
     add_convolution,
     grid_of,
     index_of,
@@ -33,6 +34,9 @@ _TABLE_SIZE = EXACT_DRAWS * (EXACT_DRAWS + 1) // 2 * _VALUE_STEPS + 3 * EXACT_DR
 
 # Columns of the statistics of a gene's non-zero values.
 COUNT, AVERAGE, VARIANCE, THIRD_MOMENT, LOWEST, RANGE, TABLE_VARIANCE, N_STATISTICS = range(8)
+# Rows of the terms of a mixture. BEST is the chance of the one best draw, whose sum is LARGEST. Below the knot FIRST,
+# the sum is certain to be reached. REACH is the most standard deviations at which a term still counts.
+DRAWS, WEIGHT, BEST, REACH, LARGEST, TERM_SD, SKEW, FIRST, N_ROWS = range(9)
 
 _Z_STEPS, _Z_LOWEST, _Z_HIGHEST = 64, -6, 38
 NORMAL_TAIL = np.array(
@@ -83,7 +87,7 @@ def describe_values(at_least: Array, totals: Array, width: float) -> tuple[Array
     return statistics, top_sums, tables
 
 
-@kernel
+@inlined_kernel
 def _table_of(tables: Array, draws: int) -> Array:
     start = draws * (draws - 1) // 2 * _VALUE_STEPS + 3 * (draws - 1)
     return tables[start : start + draws * _VALUE_STEPS + 3]
@@ -101,7 +105,7 @@ def _tabulate_sums(masses: Array, tables: Array) -> None:
             table[at] = table[at + 1] + widened[at]
 
 
-@kernel
+@borrowing_kernel
 def _interpolate(table: Array, place: float) -> float:
     place = min(max(place, 0.0), len(table) - 1.5)
     below = np.int32(place)
@@ -119,56 +123,29 @@ def _as_normal(x: float, skew: float, three_over_skew: float) -> float:
 
 
 @kernel
-def _largest_sum(cells: Array, sums: Array, statistics: Array, width: float, draws: int) -> float:
-    """The sum of the `draws` largest values, rounded up by what binning may have taken from them."""
-    low, high = 1, len(cells) - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if cells[middle] >= draws else (low, middle)
-    value = (sums[low] - sums[high]) / max(cells[low] - cells[high], 1)
-    largest = sums[high] + (draws - cells[high]) * value
-    return (largest + min(draws, statistics[COUNT] - draws) * width) * (1 + 1e-9)
-
-
-@kernel
 def _sum_moments(count: float, draws: float, variance: float, third_moment: float) -> tuple[float, float]:
     """Standard deviation and skew of the sum of `draws` of `count` values."""
     spread = draws * (count - draws) / max(count - 1, 1)
     sd = math.sqrt(spread * variance)
-    if sd == 0 or count < 3:
-        return sd, 0.0
-    return sd, spread * (count - 2 * draws) / (count - 2) * third_moment / sd**3
+    return sd, (count - 2 * draws) * third_moment / ((count - 2) * variance * sd) if sd > 0 and count > 2 else 0.0
 
 
-@kernel
+@borrowing_kernel
 def _add_term(
-    null: Array,
-    n: int,
-    draws: int,
-    weight: float,
-    least: float,
-    largest: float,
-    statistics: Array,
-    tables: Array,
-    knots: tuple[int, int],
-) -> int:
-    """Add weight * P(sum of `draws` values >= n * knot) at the `knots` where that probability is below 1.
-
-    `least` is the chance of the one best draw, whose sum is `largest`. Returns the first of those knots.
-    """
-    count, centre = statistics[COUNT], draws * statistics[AVERAGE]
-    sd, skew = _sum_moments(count, draws, statistics[VARIANCE], statistics[THIRD_MOMENT])
-    fewer = int(min(draws, count - draws))
-    table = _table_of(tables, min(max(fewer, 1), EXACT_DRAWS))
-    # The tables draw with replacement, so they are narrowed to the true standard deviation.
-    table_sd = math.sqrt(fewer * statistics[TABLE_VARIANCE] + 1 / 12)
-    table_centre = fewer * (statistics[AVERAGE] - statistics[LOWEST]) / statistics[RANGE] * _VALUE_STEPS + 0.5
-    certain = centre - sd * (4 + 4 * max(-skew, 0.0)) if fewer else largest
-    grid, per_sd, three_over_skew = grid_of(null), 1 / sd, 3 / skew
-    first = int(min(max(index_of(grid, certain / n) + 1, 0), CELLS))
-    terms, sign = stack_floats(), 1 if fewer == draws else -1
+    null: Array, grid: Grid, n: int, terms: Array, term: int, statistics: Array, tables: Array, knots: tuple[int, int]
+) -> None:
+    """Add the term's weight * P(its sum >= n * knot) at the `knots` where that probability is below 1."""
+    draws, weight, least, largest = terms[DRAWS, term], terms[WEIGHT, term], terms[BEST, term], terms[LARGEST, term]
+    centre, per_sd, skew = draws * statistics[AVERAGE], 1 / terms[TERM_SD, term], terms[SKEW, term]
+    fewer = int(min(draws, statistics[COUNT] - draws))
+    table, table_sd, table_centre = _table_of(tables, min(max(fewer, 1), EXACT_DRAWS)), 0.0, 0.0
+    if fewer <= EXACT_DRAWS:
+        # The tables draw with replacement, so they are narrowed to the true standard deviation.
+        table_sd = math.sqrt(fewer * statistics[TABLE_VARIANCE] + 1 / 12)
+        table_centre = fewer * (statistics[AVERAGE] - statistics[LOWEST]) / statistics[RANGE] * _VALUE_STEPS + 0.5
+    added, sign, three_over_skew = stack_floats(), 1 if fewer == draws else -1, 3 / skew
     # In blocks with no early exit, which are vectorised.
-    for start in range(max(first, knots[0]), knots[1] if fewer else 0, _KNOTS_PER_BLOCK):
+    for start in range(max(int(terms[FIRST, term]), knots[0]), knots[1] if fewer else 0, _KNOTS_PER_BLOCK):
         n_knots = min(_KNOTS_PER_BLOCK, knots[1] - start)
         for at in range(n_knots):
             total = n * knot(grid, float(np.int32(start + at)))
@@ -177,17 +154,16 @@ def _add_term(
                 tail = _interpolate(NORMAL_TAIL, (_as_normal(x, skew, three_over_skew) - _Z_LOWEST) * _Z_STEPS)
             else:
                 tail = (1 - sign) / 2 + sign * _interpolate(table, table_centre + sign * x * table_sd)
-            terms[at] = weight * max(tail, least) if total <= largest else 0.0
+            added[at] = weight * max(tail, least) if total <= largest else 0.0
         for at in range(n_knots):
-            null[np.uint64(HEADER + start + at)] += terms[at]
-        if total > largest or terms[n_knots - 1] < 1e-5 * null[HEADER + start + n_knots - 1]:
+            null[np.uint64(HEADER + start + at)] += added[at]
+        if total > largest or added[n_knots - 1] < 1e-5 * null[HEADER + start + n_knots - 1]:
             break
-    return first
 
 
 @kernel
-def _mixture_terms(pool: int, n: int, statistics: Array) -> Array:
-    """Rows of k, its weight, and 1 / choose(M, k), by rising k; every few k stand for their neighbours."""
+def _mixture_terms(pool: int, n: int, statistics: Array) -> tuple[Array, int]:
+    """The terms by rising k, and their number; every few k stand for their neighbours. Fills in the first four rows."""
     count = int(statistics[COUNT])
     fewest, most = max(0, n + count - pool), min(n, count)
     mode = int((n + 1.0) * (count + 1) / (pool + 2))
@@ -196,22 +172,39 @@ def _mixture_terms(pool: int, n: int, statistics: Array) -> Array:
     term_sd = _sum_moments(count, mode, statistics[VARIANCE], 0.0)[0] / statistics[AVERAGE]
     stride = max(1, int(min(max(1.6 * term_sd, sd / 16), sd / 2.5)))
     first = mode - min(mode - fewest, int(6 * sd + 6)) // stride * stride
-    terms = np.empty((min((most - first) // stride + 1, int(100 * sd + 400) // stride), 3))
-    all_ways = log_choose(pool, n)
-    total = 0.0
-    for term in range(len(terms)):
-        draws = first + term * stride
-        ways = log_choose(count, draws)
-        log_weight = ways + log_choose(pool - count, n - draws) - all_ways
-        if log_weight < LOG_SMALLEST_P and draws > mode:
-            terms = terms[:term]
+    n_terms = min((most - first) // stride + 1, int(100 * sd + 400) // stride)
+    terms = np.empty((N_ROWS, n_terms))
+    log_orders, total = math.lgamma(count + 1.0), 0.0
+    log_scale = math.lgamma(pool - count + 1.0) - log_choose(pool, n)
+    for term in range(n_terms):
+        k = first + term * stride
+        ways = log_orders - math.lgamma(k + 1.0) - math.lgamma(count - k + 1.0)
+        log_weight = ways + log_scale - math.lgamma(n - k + 1.0) - math.lgamma(pool - count - n + k + 1.0)
+        if log_weight < LOG_SMALLEST_P and k > mode:
+            n_terms = term
             break
-        terms[term, 0], terms[term, 1] = draws, math.exp(log_weight)
-        terms[term, 2] = math.exp(-ways) if ways < -LOG_SMALLEST_P else 0.0
-        total += terms[term, 1]
-    for term in range(len(terms)):
-        terms[term, 1] /= total
-    return terms
+        terms[DRAWS, term], terms[WEIGHT, term], terms[REACH, term] = k, math.exp(log_weight), log_weight
+        terms[BEST, term] = math.exp(-ways) if ways < -LOG_SMALLEST_P else 0.0
+        total += terms[WEIGHT, term]
+    log_least = math.log(total) + LOG_SMALLEST_P
+    for term in range(n_terms):
+        terms[WEIGHT, term] /= total
+        terms[REACH, term] = math.sqrt(2 * max(terms[REACH, term] - log_least, 0.0))
+    return terms, n_terms
+
+
+@borrowing_kernel
+def _largest_sums(draws: Array, cells: Array, sums: Array, count: float, width: float, out: Array) -> None:
+    """For rising `draws`, the sum of as many of the largest values, rounded up by what binning may have taken."""
+    low = len(cells) - 2
+    for term in range(len(draws)):
+        k = draws[term]
+        while low > 8 and cells[low - 7] < k:
+            low -= 8
+        while low > 1 and cells[low] < k:
+            low -= 1
+        value = (sums[low] - sums[low + 1]) / max(cells[low] - cells[low + 1], 1)
+        out[term] = (sums[low + 1] + (k - cells[low + 1]) * value + min(k, count - k) * width) * (1 + 1e-9)
 
 
 @kernel
@@ -228,31 +221,37 @@ def _mean_null(
     sd, skew = _sum_moments(pool, n, variance, third)
     sd /= n
 
-    terms = _mixture_terms(pool, n, statistics)
-    largest = np.empty(len(terms))
-    top = 0.0
-    for term in range(len(terms)):
-        draws = int(terms[term, 0])
-        largest[term] = _largest_sum(cells, sums, statistics, width, draws)
-        term_sd, term_skew = _sum_moments(count, draws, statistics[VARIANCE], statistics[THIRD_MOMENT])
-        z = math.sqrt(2 * max(math.log(max(terms[term, 1], 1e-305)) - LOG_SMALLEST_P, 0.0))
-        top = max(top, min(largest[term], draws * average + term_sd * (z + max(term_skew, 0.0) * z * z / 6)) / n)
+    terms, n_terms = _mixture_terms(pool, n, statistics)
+    draws, largest, sds, skews = terms[DRAWS, :n_terms], terms[LARGEST], terms[TERM_SD], terms[SKEW]
+    _largest_sums(draws, cells, sums, count, width, largest)
+    # Each in a loop of its own, so that square roots and divisions are vectorised.
+    value_variance, value_third, top = statistics[VARIANCE], statistics[THIRD_MOMENT], 0.0
+    for term in range(n_terms):
+        sds[term], skews[term] = _sum_moments(count, draws[term], value_variance, value_third)
+    for term in range(n_terms):
+        z = terms[REACH, term]
+        top = max(top, min(largest[term], draws[term] * average + sds[term] * (z + max(skews[term], 0.0) * z * z / 6)))
     start = max(mean - sd * (5 + 3 * max(-skew, 0.0)), 0.0)
     # Pulled in by a hair, so that rounding cannot put the last knot beyond the largest sum.
-    null = new_smooth(start, mean + sd * (5.5 + 5 * max(skew, 0.0)), top * (1 - 1e-10))
+    null = new_smooth(start, mean + sd * (5.5 + 5 * max(skew, 0.0)), top / n * (1 - 1e-10))
     null[MEAN], null[SD] = mean, sd
 
-    cell = int(min(max(index_of(grid_of(null), only_at), 0), CELLS - 1))
+    grid, firsts = grid_of(null), terms[FIRST]
+    for term in range(n_terms):
+        low = draws[term] * average - sds[term] * (4 + 4 * max(-skews[term], 0.0)) if sds[term] else largest[term]
+        firsts[term] = min(max(index_of(grid, low / n) + 1, 0.0), float(CELLS))
+
+    cell = int(min(max(index_of(grid, only_at), 0), CELLS - 1))
     knots = (cell, min(cell + 2, CELLS)) if only_at > 0 else (0, CELLS)
     # By falling k, so that a term can stop where it no longer adds to those before it.
     certain = np.zeros(CELLS + 1)
     positive = 0.0
-    for term in range(len(terms) - 1, -1, -1):
-        draws, weight = int(terms[term, 0]), terms[term, 1]
-        if draws > 0:
-            positive += weight
-            first = _add_term(null, n, draws, weight, terms[term, 2], largest[term], statistics, tables, knots)
-            certain[first] += weight
+    for term in range(n_terms - 1, -1, -1):
+        if draws[term] > 0:
+            positive += terms[WEIGHT, term]
+            certain[int(firsts[term])] += terms[WEIGHT, term]
+            if firsts[term] < knots[1]:
+                _add_term(null, grid, n, terms, term, statistics, tables, knots)
     above = 0.0
     for at in range(CELLS - 1, -1, -1):
         above += certain[at + 1]

@@ -1,4 +1,4 @@
-"""What any program must do for a job: start the same libraries, read the matrix, and write tables as large.
+"""What any program must do for a job: start the same libraries, read the matrix, and write tables or a store as large.
 
 floor.py DATA [RESULT] prints the CPU seconds of the three. It is run after the command, whose tables it writes again.
 """
@@ -42,6 +42,22 @@ def write(result: Path) -> float:
                 use_dictionary=[each.name for each in table.schema if each.type == "string"],
             )
             seconds += time.process_time() - start
+        if (result / "X/data").exists():
+            seconds += sum(copy_array(result / "X" / name, Path(folder, name)) for name in ("data", "indices"))
+    return seconds
+
+
+def copy_array(source: Path, target: Path) -> float:
+    """Zarr's own time to compress and write an array of a store."""
+    import zarr
+
+    array, seconds = zarr.open_array(source, mode="r"), 0.0
+    copy = zarr.from_array(target, data=array, write_data=False)
+    for first in range(0, array.shape[0], VALUES_PER_READ):
+        values = array[first : first + VALUES_PER_READ]
+        start = time.process_time()
+        copy[first : first + len(values)] = values
+        seconds += time.process_time() - start
     return seconds
 
 

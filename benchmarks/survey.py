@@ -64,6 +64,7 @@ def jobs(bench: Bench, size: str) -> dict[str, Job]:
         "mr-screen": ("mr screen", [cohort / "cells.h5ad"], types | files | {"donor": "donor"}),
         "hierarchy": ("hierarchy", data, db),
         "trees": ("trees", data, db),
+        "explain": ("explain", [made / "run"], {}),
         "report": ("report", [made / "run"], {}),
         "export": ("export", [made / "run"], {"format": "cellphonedb"}),
     }
@@ -79,10 +80,21 @@ def lineage_file(bench: Bench, data: Path) -> Path:
     return path
 
 
+def first_row(result: Path) -> dict[str, str]:
+    import pandas as pd
+
+    row = pd.read_parquet(result / "interactions.parquet").iloc[0]
+    sides = {side: row[f"{side}_complex"] for side in ("ligand", "receptor")}
+    return {"source": row["source"], "target": row["target"], **sides}
+
+
 def survey(bench: Bench, title: str, name: str, job: Job, *, n_calls: int = 0) -> None:
     command, inputs, options = job
     out = bench.work / "survey" / (f"{name}.html" if name == "report" else name)
-    options = options if name == "inspect" else options | {"out": out, "overwrite": True}
+    if name == "explain":
+        options = first_row(inputs[0])
+    elif name != "inspect":
+        options = options | {"out": out, "overwrite": True}
     flags = [f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}") for key, value in options.items()]
     cost = measure(*CCCDIST, *command.split(), *inputs, *flags)
     line = f"{title:28} {cost.cpu:7.2f} CPU s {cost.wall:7.2f} s wall {cost.gigabytes:5.2f} GB"

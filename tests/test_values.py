@@ -77,3 +77,17 @@ def test_cells_without_counts_are_cells_with_zeros(atlas):
     dense = atlas.X.toarray()
     dense[:30] = 0
     assert_same_to_rounding(run(with_matrix(atlas, dense)), run(with_matrix(atlas, logs_of(dense))).interactions)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_csc_columns_outside_the_database_still_count_and_are_checked(atlas, clean):
+    few = clean[["ligand_complex", "receptor_complex"]].drop_duplicates()[:20]
+    counts = atlas.X.toarray()
+    for matrix in (counts, logs_of(counts)):
+        by_gene = with_matrix(atlas, sparse.csc_matrix(matrix))
+        assert_identical(run(by_gene, db=few), run(with_matrix(atlas, matrix), db=few).interactions)
+    assert atlas.var_names[-1] not in few.to_numpy()
+    for bad, words in [(-1, "negative"), (np.nan, "NaN"), (0.5, "whole numbers in some cells")]:
+        counts[-1, -1] = bad
+        with pytest.raises(InputError, match=words):
+            run(with_matrix(atlas, sparse.csc_matrix(counts)), db=few)

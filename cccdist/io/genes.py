@@ -101,7 +101,7 @@ def match_genes(names: GeneNames, genes: Sequence[str], gene_of_id: Mapping[str,
             known_as = (gene_of_id or {}).get(gene_id) or _human_symbols().get(gene_id, "")
             return spellings.get(known_as, ABSENT)
         base = _unnumbered(symbol)
-        return spellings.get(base, ABSENT) if base in present else ABSENT
+        return spellings[base] if base in spellings and base in present else ABSENT
 
     return np.array(list(map(find, names.symbols, names.ensembl)), np.int32)
 
@@ -137,7 +137,7 @@ def _without_copies(names: GeneNames) -> set[str]:
 
 def _unnumbered(symbol: str) -> str:
     """scanpy and R number the second column of one symbol: CCL3-1, CCL3.1."""
-    return _COPY_NUMBER.sub("", symbol) if symbol[-1:].isdigit() else symbol
+    return _COPY_NUMBER.sub("", symbol) if "-" in symbol or "." in symbol else symbol
 
 
 def one_species(species_by_name: Mapping[str, str]) -> str:

@@ -172,7 +172,7 @@ class CsrMatrix(Matrix):
 
 @dataclass(frozen=True)
 class CscMatrix(Matrix):
-    """Has no row blocks until `cccdist.io.strips` has turned it."""
+    """Has no row blocks until `cccdist.sketch.turning` has turned it."""
 
     layout = "csc"
 

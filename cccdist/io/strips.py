@@ -3,7 +3,7 @@
 Each strip of columns is saved as CSR. A block of rows is then one range of every strip.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cccdist.arrays import Array, even_slices, offsets_of, weighted_slices
-from cccdist.io.matrices import BLOCK_VALUES, Block, CscMatrix, Matrix, side_by_side
+from cccdist.io.matrices import BLOCK_VALUES, Block, Matrix, side_by_side
 
 _STRIP_VALUES = 4 * BLOCK_VALUES
+_PASSED_OVER_PER_VALUE = 8
 
 
 class Strip(NamedTuple):
@@ -34,20 +35,23 @@ class Strip(NamedTuple):
         return np.fromfile(self.path, dtype, stop - start, offset=4 * start)
 
 
-def strip_columns(matrix: CscMatrix) -> list[slice]:
-    lengths = matrix.transposed.row_lengths(slice(0, matrix.shape[1]))
+def strip_columns(lengths: Array, kept: Array, n_rows: int) -> list[slice]:
+    """By column, `lengths` are the stored values and `kept` flags those that go into the strips."""
     # Every strip repeats an indptr of all rows, which must not outweigh its values.
-    return weighted_slices(offsets_of(lengths), max(_STRIP_VALUES, 8 * matrix.shape[0]))
+    weights = np.where(kept, lengths, lengths // _PASSED_OVER_PER_VALUE)
+    return weighted_slices(offsets_of(weights), max(_STRIP_VALUES, 8 * n_rows))
 
 
-def write_strip(matrix: CscMatrix, columns: slice, folder: Path) -> Strip:
-    indptr = offsets_of(matrix.transposed.row_lengths(columns))
-    indices, data, end = np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32), 0
-    for block in matrix.transposed.blocks(columns):
-        part = slice(end, end := end + len(block.data))
-        indices[part], data[part] = block.indices, block.data
-    by_column = Block(columns, indptr, indices, data).to_scipy(matrix.shape[0])
-    return save_strip(by_column.T.tocsr(), folder / f"{columns.start}.strip")
+def write_strip(by_column: Iterable[Block], lengths: Array, n_rows: int, path: Path) -> Strip:
+    """From the blocks of a transposed matrix. Where `lengths` has 0 for a column, it is left empty."""
+    indptr, column = offsets_of(lengths), 0
+    indices, data = np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32)
+    for block in by_column:
+        own = indptr[column : (column := column + len(block.indptr) - 1) + 1]
+        for at in np.flatnonzero(np.diff(own)).tolist():
+            source, target = slice(*block.indptr[at : at + 2]), slice(*own[at : at + 2])
+            indices[target], data[target] = block.indices[source], block.data[source]
+    return save_strip(Block(slice(0, column), indptr, indices, data).to_scipy(n_rows).T.tocsr(), path)
 
 
 def save_strip(strip: Any, path: Path) -> Strip:
@@ -63,8 +67,9 @@ class StripMatrix(Matrix):
     layout = "csc"
 
     def blocks(self, rows: slice) -> Iterator[Block]:
+        n_values = sum(strip.n_values for strip in self.strips)
         # Larger blocks for many strips, or opening them would cost more than reading them.
-        height = self._rows_holding(max(2 * BLOCK_VALUES, len(self.strips) << 15))
+        height = max(2 * BLOCK_VALUES, len(self.strips) << 15) * self.shape[0] // max(n_values, 1) + 1
         for part in even_slices(rows.stop - rows.start, height):
             band = slice(rows.start + part.start, rows.start + part.stop)
             yield side_by_side(band, [strip.read(band) for strip in self.strips])

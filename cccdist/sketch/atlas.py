@@ -1,10 +1,9 @@
 """Several inputs as one atlas: opened, checked, and readable by rows."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,14 +12,13 @@ import numpy as np
 
 from cccdist.arrays import Array
 from cccdist.engine.executor import Executor
-from cccdist.engine.memory import as_size
 from cccdist.errors import InputError
 from cccdist.io.genes import GeneNames, match_genes, read_gene_names
 from cccdist.io.matrices import CscMatrix, InMemory, Matrix, Stored
 from cccdist.io.sources import Data, Source, open_sources
-from cccdist.io.strips import StripMatrix, strip_columns, write_strip
 from cccdist.io.tables import Table
 from cccdist.sketch.kernels import LIBRARY_SIZE
+from cccdist.sketch.turning import ByRow, turn
 from cccdist.sketch.values import BadValuesError, Values, settle_values
 
 
@@ -67,7 +65,16 @@ class Atlas:
     def row_matrices(self) -> list[Matrix]:
         """Each source's matrix in a form that yields row blocks."""
         matrices = [source.matrix for source in self.sources]
-        return [self._turn(matrix) if isinstance(matrix, CscMatrix) else matrix for matrix in matrices]
+        return [self._turn(matrix).matrix if isinstance(matrix, CscMatrix) else matrix for matrix in matrices]
+
+    def by_row(self, values: Sequence[Values], gene_of_column: Sequence[Array]) -> list[ByRow]:
+        """Like `row_matrices`, for one scan: columns that have no gene may be empty."""
+        if "row_matrices" in vars(self) or 2 * np.mean(np.concatenate(gene_of_column) >= 0) > 1:
+            return [ByRow(matrix) for matrix in self.row_matrices]
+        return [
+            self._turn(source.matrix, own, genes >= 0) if isinstance(source.matrix, CscMatrix) else ByRow(source.matrix)
+            for source, own, genes in zip(self.sources, values, gene_of_column, strict=True)
+        ]
 
     def gene_positions(self, genes: Sequence[str], gene_of_id: Mapping[str, str] | None = None) -> list[Array]:
         """For each source, each column's position in `genes`."""
@@ -91,17 +98,9 @@ class Atlas:
             for source, kind, names in zip(self.sources, kinds, self.gene_names, strict=True)
         ]
 
-    def _turn(self, matrix: CscMatrix) -> Matrix:
+    def _turn(self, matrix: CscMatrix, values: Values | None = None, wanted: Array | None = None) -> ByRow:
         folder = Path(self._scratch.enter_context(TemporaryDirectory(prefix="cccdist-")))
-        needed, free = 9 * matrix.n_values, shutil.disk_usage(folder).free
-        if needed > free:
-            raise InputError(
-                f"{matrix.place} is stored by gene (CSC). Reading it by cell takes {as_size(needed)} of scratch "
-                f"space, and {folder.parent} has {as_size(free)}. Set TMPDIR to a larger disk."
-            )
-        write = partial(write_strip, matrix, folder=folder)
-        strips = self.readers.map("Turning columns into rows", write, strip_columns(matrix))
-        return StripMatrix(matrix.place, matrix.shape, matrix.n_values, tuple(strips))
+        return turn(matrix, folder, self.readers, values, wanted)
 
 
 @contextmanager

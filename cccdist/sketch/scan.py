@@ -50,6 +50,7 @@ class Reduction(Protocol[Partial]):
 class _Span:
     matrix: Matrix
     values: Values
+    scales: Array | None
     rows: slice
     codes: CellCodes
     gene_of_column: Array
@@ -60,7 +61,8 @@ class _Span:
         for block in self.matrix.blocks(self.rows):
             rows = slice(block.rows.start - self.rows.start, block.rows.stop - self.rows.start)
             first_row = self.rows_before_source + block.rows.start
-            yield Cells(block, self.values.scales(block), codes[rows], self.gene_of_column, first_row)
+            scales = self.values.scales(block) if self.scales is None else self.scales[rows]
+            yield Cells(block, scales, codes[rows], self.gene_of_column, first_row)
 
 
 def scan(
@@ -80,10 +82,11 @@ def scan(
     """
     size, genes = task_values(atlas, outcome_size), [each.astype(np.int32, copy=False) for each in gene_of_column]
     starts = offsets_of([source.matrix.shape[0] for source in atlas.sources])[:-1].tolist()
+    values = values or atlas.values
     spans = [
-        _Span(matrix.for_task(rows), source_values, rows, part, source_genes, start)
-        for matrix, source_values, source_codes, source_genes, start in zip(
-            atlas.row_matrices, values or atlas.values, codes, genes, starts, strict=True
+        _Span(matrix.for_task(rows), own, None if scales is None else scales[rows], rows, part, source_genes, start)
+        for (matrix, scales), own, source_codes, source_genes, start in zip(
+            atlas.by_row(values, genes), values, codes, genes, starts, strict=True
         )
         for rows in matrix.spans(size)
         if (part := source_codes.part(rows))

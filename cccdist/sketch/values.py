@@ -41,10 +41,13 @@ class Values:
 
     def scales(self, block: Block) -> Array:
         """Check a block, and give each row's factor s for log1p(s * value); 0 where values are logs."""
-        self._check_range(block.data)
+        self.check_range(block.data)
+        return self.scales_of_rows(*row_totals(block.indptr, block.data))
+
+    def scales_of_rows(self, totals: Array, whole: Array) -> Array:
+        """From each row's sum, and whether all its values are whole numbers."""
         if self.kind == "given":
-            return np.zeros(len(block.indptr) - 1)
-        totals, whole = row_totals(block.indptr, block.data)
+            return np.zeros(len(totals))
         # A row of logs can hold a whole number or two, but not this many.
         if self.is_guess and (~whole if self.kind == "counts" else whole & (totals > LARGEST_LOG)).any():
             raise InputError(
@@ -55,7 +58,7 @@ class Values:
             return LIBRARY_SIZE / np.where(totals > 0, totals, 1)
         return np.full(len(totals), float(self.kind == "normalized"))
 
-    def _check_range(self, data: Array) -> None:
+    def check_range(self, data: Array) -> None:
         if self.kind == "counts" and data.dtype.kind == "u":
             return
         most = {"normalized": math.expm1(LARGEST_LOG), "log": LARGEST_LOG}.get(self.kind, np.finfo(np.float32).max)
@@ -110,7 +113,7 @@ def usable_kind(source: Source, layer: str) -> str | None:
 
 def _guess(sample: Array, layer: str, source_name: str) -> Values:
     values = Values("counts" if np.array_equal(sample, np.floor(sample)) else "log", True, layer, source_name)
-    values._check_range(sample)
+    values.check_range(sample)
     return values
 
 

@@ -1,5 +1,6 @@
 """The values of chosen cells and genes, gathered into memory by the scan."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from scipy.sparse import csr_array
 
 from cccdist.arrays import Array, offsets_of
 from cccdist.io.labels import CellCodes
+from cccdist.jit import kernel
 from cccdist.sketch.atlas import Atlas
 from cccdist.sketch.scan import Cells, scan
 from cccdist.sketch.values import Values
@@ -48,7 +50,8 @@ def gather_rows(
     kinds = {each.kind for each in values or atlas.values}
     gathering = _Gathering(n_genes, dense, "given" in kinds)
     # Saved rows would be a second copy of the matrix, and no quicker to read.
-    part = scan(atlas, codes, gene_of_column, gathering, "Reading cells", values, resumable=False)
+    parts = scan(atlas, codes, gene_of_column, gathering, "Reading cells", values, resumable=False)
+    part = _Part(*map(np.concatenate, zip(*parts, strict=True)))
     shape = len(part.rows), n_genes
     if dense:
         return Rows(part.data.reshape(shape), part.rows, part.codes)
@@ -58,44 +61,73 @@ def gather_rows(
 
 @dataclass(frozen=True)
 class _Gathering:
+    """Parts are only listed, and so copied once. The scan's tree keeps them in order."""
+
     n_genes: int
     dense: bool
     as_given: bool
-    outcome = _Part
+    outcome = list
 
-    def chunk(self, cells: Iterator[Cells]) -> _Part:
-        return _joined([self._part(each) for each in cells])
+    def chunk(self, cells: Iterator[Cells]) -> list[_Part]:
+        return [self._part(each) for each in cells]
 
-    def combine(self, left: _Part, right: _Part) -> _Part:
-        return _joined([left, right])  # The scan's tree keeps its tasks in order.
+    def combine(self, left: list[_Part], right: list[_Part]) -> list[_Part]:
+        return left + right
 
     def _part(self, cells: Cells) -> _Part:
-        kept = np.flatnonzero(cells.codes >= 0)
-        matrix, are_scaled = self._chosen(cells, kept), cells.scales.any()
-        matrix.sort_indices()
-        if not matrix.has_canonical_format:  # One gene on two columns: add them as counts.
-            are_logs = not (are_scaled or self.as_given)
-            matrix.data = np.expm1(matrix.data, dtype=np.float64) if are_logs else matrix.data
-            matrix.sum_duplicates()
-            matrix.data = np.log1p(matrix.data) if are_logs else matrix.data
-        if are_scaled:
-            matrix.data = np.log1p(matrix.data * np.repeat(cells.scales[kept], np.diff(matrix.indptr)))
-        matrix.data = matrix.data.astype(np.float32, copy=False)
-        matrix.eliminate_zeros()
-        rows, codes, nothing = cells.first_row + kept, cells.codes[kept], np.zeros(0, np.int32)
+        kept, are_scaled = np.flatnonzero(cells.codes >= 0), bool(cells.scales.any())
+        factors = cells.scales if are_scaled else np.ones(len(cells.scales))
+        room = np.minimum(np.diff(cells.block.indptr)[kept], self.n_genes).sum() + 1
+        lengths, genes, values = np.zeros(len(kept), np.int32), np.empty(room, np.int32), np.empty(room)
+        are_logs, scratch = not (are_scaled or self.as_given), np.zeros(self.n_genes)
+        _sort_rows(*cells.block[1:], factors, kept, cells.gene_of_column, are_logs, scratch, lengths, genes, values)
+        genes, values = genes[: lengths.sum()].copy(), values[: lengths.sum()]
+        values = (np.log1p(values, out=values) if are_scaled else values).astype(np.float32)
         if self.dense:
-            return _Part(rows, codes, nothing, nothing, matrix.toarray().ravel())
-        return _Part(rows, codes, np.diff(matrix.indptr), matrix.indices.astype(np.int32, copy=False), matrix.data)
-
-    def _chosen(self, cells: Cells, kept: Array) -> Any:
-        """A copy of the kept rows, with genes for columns."""
-        rows = cells.block.to_scipy(len(cells.gene_of_column))[kept]
-        data, genes, indptr = rows.data, cells.gene_of_column[rows.indices], rows.indptr
-        if cells.gene_of_column.min() < 0:
-            wanted = np.flatnonzero(genes >= 0)
-            data, genes, indptr = data[wanted], genes[wanted], np.searchsorted(wanted, indptr).astype(indptr.dtype)
-        return csr_array((data.astype(np.float32, copy=False), genes, indptr), shape=(len(kept), self.n_genes))
+            values = csr_array((values, genes, offsets_of(lengths)), shape=(len(kept), self.n_genes)).toarray().ravel()
+            lengths = genes = np.zeros(0, np.int32)
+        return _Part(cells.first_row + kept, cells.codes[kept], lengths, genes, values)
 
 
-def _joined(parts: Sequence[_Part]) -> _Part:
-    return _Part(*map(np.concatenate, zip(*parts, strict=True)))
+@kernel
+def _sort_rows(
+    indptr: Array,
+    indices: Array,
+    data: Array,
+    factors: Array,
+    rows: Array,
+    gene_of_column: Array,
+    are_logs: bool,
+    stored: Array,
+    lengths: Array,
+    genes: Array,
+    values: Array,
+) -> None:
+    """List the wanted genes of some rows, rising, with their values times the row's factor, and without zeros.
+
+    A bit for each gene sorts them several times as fast as comparisons do. stored: float64[genes], zeros.
+    """
+    wanted, bits = np.empty(len(indices) + 1, np.uint32), np.zeros(len(stored) // 64 + 1, np.uint64)
+    one, end = np.uint64(1), np.uint64(0)
+    for number, row in enumerate(rows):
+        n_wanted, start = np.uint64(0), end
+        for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            wanted[n_wanted] = at
+            n_wanted += np.uint64(gene_of_column[indices[at]] >= 0)
+        for at in wanted[:n_wanted]:
+            gene, value = np.uint64(np.uint32(gene_of_column[indices[at]])), np.float64(data[at])
+            if are_logs and stored[gene]:  # One gene on two columns: add them as counts.
+                stored[gene] = math.log1p(math.expm1(stored[gene]) + math.expm1(value))
+            else:
+                stored[gene] += value
+            bits[gene >> np.uint64(6)] |= one << (gene & np.uint64(63))
+        for word in range(len(bits)):
+            left, bits[word] = bits[word], 0
+            while left:
+                rest = left & (left - one)
+                exponent = np.float64(left - rest).view(np.int64) >> 52  # Of the lowest bit, plus 1023.
+                gene, left = np.uint64(64 * word + exponent - 1023), rest
+                genes[end], values[end] = gene, stored[gene] * factors[row]
+                end += np.uint64(stored[gene] != 0)
+                stored[gene] = 0
+        lengths[number] = end - start

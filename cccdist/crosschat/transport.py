@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from cccdist.arrays import Array, offsets_of, weighted_slices
-from cccdist.crosschat import sinkhorn
+from cccdist.crosschat.sinkhorn import Network
 from cccdist.engine.executor import Executor
 from cccdist.engine.memory import require_memory
 from cccdist.errors import InputError
@@ -114,27 +114,26 @@ def _solve(tissue: _Tissue, problems: list[_Problem]) -> Any:
     ends = ends.reshape(2, -1)
     links = csr_array((np.tile(pairs, 2), (ends.ravel(), ends[::-1].ravel())), shape=(len(slots), len(slots)))
 
-    nodes = tissue.amounts[:, slots[:, 2]]
-    slot_of = np.repeat(np.arange(len(slots)), np.diff(nodes.indptr))
-    node_at = np.full((len(slots), nodes.shape[0]), -1, np.int32)
-    node_at[slot_of, nodes.indices] = np.arange(nodes.nnz)
-    indptr, indices, weights = sinkhorn.edges(node_at, slot_of, nodes.indices, links, tissue.affinity)
-    del node_at
-    scalings = sinkhorn.scalings(indptr, indices, weights, nodes.data / totals[slots[slot_of, 1]])
+    present, n_sending = tissue.amounts[:, slots[:, 2]], ends[0].max() + 1
+    slot_of = np.repeat(np.arange(len(slots)), np.diff(present.indptr))
+    network = Network.of(slot_of, present.indices.astype(np.int64), present.indptr[n_sending], links, tissue.affinity)
+    nodes, indptr, indices, weights = network
+    slot_of = slot_of[nodes]
+    scalings = network.scalings(present.data[nodes] / totals[slots[slot_of, 1]])
 
-    n_groups, n_senders = tissue.groups.shape[1], nodes.indptr[ends[0].max() + 1]
-    members = tissue.groups[nodes.indices]
+    n_groups, n_senders = tissue.groups.shape[1], np.count_nonzero(slot_of < n_sending)
+    members = tissue.groups[present.indices[nodes]]
     repeats = np.diff(members.indptr)
     columns = np.repeat(slot_of * n_groups, repeats) + members.indices
     members = csr_array(
-        (np.repeat(scalings, repeats), columns, members.indptr), shape=(nodes.nnz, len(slots) * n_groups)
+        (np.repeat(scalings, repeats), columns, members.indptr), shape=(len(nodes), len(slots) * n_groups)
     )
     mass = csr_array((len(tissue.ligands), n_groups**2))
     for rows in weighted_slices(indptr[: n_senders + 1], _EDGES_PER_PRODUCT):
         first, last = indptr[rows.start], indptr[rows.stop]
         arrays = weights[first:last], indices[first:last], indptr[rows.start : rows.stop + 1] - first
         flows = (
-            members[rows].T.tocsr() @ (csr_array(arrays, shape=(rows.stop - rows.start, nodes.nnz)) @ members)
+            members[rows].T.tocsr() @ (csr_array(arrays, shape=(rows.stop - rows.start, len(nodes))) @ members)
         ).tocoo()
         if flows.nnz:
             (sender, source), (receiver, target) = (divmod(each.astype(np.int64), n_groups) for each in flows.coords)

@@ -207,14 +207,19 @@ def _offer(products: Array, first: int, first_query: int, mutual: bool, rows: _R
     """
     found, bounds, counts, limits = state
     _, start, _, norms, _, steps, _ = search
-    near = np.empty(products.shape[1] + 1, np.uint32)
-    their_norms, their_limits = norms[first_query:], limits[first_query - start :]
+    near, flags = np.empty(products.shape[1] + 8, np.uint32), np.zeros(products.shape[1] // 8 * 8 + 8, np.uint8)
+    their_norms, their_limits, by_eights = norms[first_query:], limits[first_query - start :], flags.view(np.uint64)
     for point in range(first, first + len(products)):
         line, norm, n_near = products[point - first], norms[point], np.uint64(0)
-        limit = limits[point - start] if mutual else -np.inf
-        for at in range(np.uint64(max(0, point + 1 - first_query) if mutual else 0), np.uint64(len(line))):
-            near[n_near] = at
-            n_near += np.uint64(norm + their_norms[at] - 2 * line[at] <= max(limit, their_limits[at]))
+        limit, n_met = (limits[point - start], point + 1 - first_query) if mutual else (-np.inf, 0)
+        for at in range(len(line)):  # Apart from the listing, so that it is vectorised.
+            bound = norm + their_norms[at] - 2 * line[at]
+            flags[at] = ((bound <= limit) | (bound <= their_limits[at])) & (at >= n_met)
+        for word in range(len(by_eights)):
+            if by_eights[word]:
+                for at in range(np.uint64(8 * word), np.uint64(8 * word + 8)):
+                    near[n_near] = at
+                    n_near += flags[at]
         for at in near[:n_near]:
             bound, query, other = norm + their_norms[at] - 2 * line[at], first_query + at, point
             for _ in range(1 + mutual):

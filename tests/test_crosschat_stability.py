@@ -9,10 +9,11 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.stats import entropy
 
-from cccdist.crosschat import stability
+from cccdist.crosschat import nearby, stability
 from cccdist.crosschat.embedding import Projection, neighbour_graph
 from cccdist.crosschat.louvain import Graph, adjusted_rand, louvain, variation
-from cccdist.crosschat.stability import scan_times
+from cccdist.crosschat.scales import choose_levels
+from cccdist.crosschat.stability import Scan, scan_times
 from cccdist.engine.executor import Executor
 
 QUIET = Executor(1, quiet=True)
@@ -41,6 +42,46 @@ def test_the_graph_joins_nearest_neighbours_with_weights_that_sum_to_log2_k():
         expected[row, near] = np.exp(-gaps / brentq(lambda sigma, g=gaps: np.exp(-g / sigma).sum() - 3, 1e-6, 1e3))
     found = neighbour_graph(points, 8, 0, 0, QUIET).toarray()
     np.testing.assert_allclose(found, np.maximum(expected, expected.T), atol=1e-8)
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr(nearby, "MOST_EXACT", 100)
+    monkeypatch.setattr(nearby, "_CELLS_PER_PART", 20)
+    monkeypatch.setattr(nearby, "_ROWS_PER_TASK", 500)
+
+
+@pytest.mark.usefixtures("small_parts")
+@pytest.mark.parametrize("kind", ["plain", "outliers", "half_identical"])
+def test_approximate_neighbours_are_nearly_those_of_brute_force(kind):
+    points = np.random.default_rng(0).normal(size=(1600, 6)).astype(np.float32)
+    points[:10] *= 100 if kind == "outliers" else 1
+    points[800:] *= kind != "half_identical"
+    distances = cdist(points, points, "sqeuclidean") + np.diag(np.full(1600, np.inf))
+    found = nearby.nearest_cells(points, 10, 0, QUIET)
+    np.testing.assert_allclose(found.distances, np.take_along_axis(distances, found.indices, 1), rtol=1e-9)
+    assert (np.diff(np.sort(found.indices)) > 0).all()
+    assert (found.distances <= np.sort(distances)[:, 9:10] * (1 + 1e-9)).mean() > 0.97
+    np.testing.assert_array_equal(nearby.nearest_cells(points, 10, 0, Executor(3, quiet=True)).indices, found.indices)
+
+
+@pytest.mark.usefixtures("small_parts")
+def test_cells_that_are_all_identical_have_neighbours_and_no_hubs():
+    found = nearby.nearest_cells(np.ones((700, 3), np.float32), 5, 0, QUIET)
+    assert (np.bincount(found.indices.ravel()) == 5).all()
+
+
+@pytest.mark.parametrize("slope", [0, 5])
+def test_a_true_split_carries_no_cut_of_noise_or_depth_into_its_level(slope):
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1, 2, 3, 4], [1000, 500, 500, 990, 10])
+    coarse, components = np.array([0, 1, 1, 2, 2])[truth], rng.normal(size=(3000, 10))
+    components += 10 * np.eye(10)[truth]
+    components[:, 9] += slope * (truth == 0) * (depths := rng.normal(size=3000))
+    cut = np.where((truth == 0) & (components[:, 9] > 0), 5, truth)
+    scan = Scan(None, np.array([coarse, cut], np.uint32), np.arange(2), None, None, None)
+    times, levels = choose_levels(scan, [0, 1], components, depths)
+    assert times.tolist() == [0, 1]
+    np.testing.assert_array_equal(levels, [coarse, truth])
 
 
 @pytest.mark.parametrize("resolution", [0.3, 1, 4])
@@ -76,7 +117,7 @@ def test_a_coarsened_scan_loses_little(monkeypatch):
     matrix, truth = blobs(900)
     whole = scan_times(Graph.of(matrix), QUIET, 30, 3, 0)
     monkeypatch.setattr(stability, "_COARSEN_ABOVE", 100)
-    monkeypatch.setattr(stability, "_CLUMP_RESOLUTION", 30.0)
+    monkeypatch.setattr(stability, "_CLUMP_RESOLUTIONS", (30.0, 10.0))
     coarse = scan_times(Graph.of(matrix), QUIET, 30, 3, 0)
     assert (coarse.stability > whole.stability - 0.002).all()
     for expected in (truth, truth // 2):

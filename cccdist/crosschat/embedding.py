@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
 from cccdist.arrays import Array, even_slices
+from cccdist.crosschat.nearby import nearest_cells
 from cccdist.engine.executor import Executor
-from cccdist.neighbours import Points
+from cccdist.jit import kernel
 
 VARIABLE_GENES = 2_000
 COMPONENTS = 50
@@ -55,27 +55,31 @@ class Projection:
 
 def variable_genes(batches: Iterable[Any]) -> Array:
     """By variance over mean of the normalised counts, which sampling alone makes the same for every gene."""
-    parts = [
-        (_sums(logs, np.expm1(logs.data)), np.bincount(logs.indices, minlength=logs.shape[1]), logs.shape[0])
-        for logs in batches
-    ]
-    sums, n_expressing, n_cells = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+    parts = [(_sums(logs, np.expm1(logs.data)), logs.shape[0]) for logs in batches]
+    sums, n_cells = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
     mean, variance = _moments(sums, n_cells)
-    usable = np.flatnonzero((n_expressing >= LEAST_EXPRESSING) & (variance > 1e-6 * mean**2))
+    usable = np.flatnonzero((sums[2] >= LEAST_EXPRESSING) & (variance > 1e-6 * mean**2))
     return np.sort(usable[np.argsort(-variance[usable] / mean[usable], kind="stable")[:VARIABLE_GENES]])
 
 
 def _sums(matrix: Any, values: Array) -> Array:
-    """Of each column's values, and of their squares."""
-    sums = np.zeros((2, matrix.shape[1]))
-    for part in even_slices(len(values), 1 << 20):
-        some = values[part].astype(float)
-        sums += [np.bincount(matrix.indices[part], each, matrix.shape[1]) for each in (some, some**2)]
-    return sums
+    """Of each column: its values, their squares, and 1 for each."""
+    sums = np.zeros((matrix.shape[1], 3))
+    _add_powers(matrix.indices, values, sums)
+    return sums.T
+
+
+@kernel
+def _add_powers(columns: Array, values: Array, sums: Array) -> None:
+    for at in range(len(values)):
+        column, value = np.uint64(columns[at]), np.float64(values[at])
+        sums[column, 0] += value
+        sums[column, 1] += value * value
+        sums[column, 2] += 1
 
 
 def _moments(sums: Array, n_cells: int) -> tuple[Array, Array]:
-    mean, square = sums / n_cells
+    mean, square = sums[:2] / n_cells
     return mean, np.maximum(square - mean**2, 0)
 
 
@@ -97,9 +101,7 @@ def neighbour_graph(features: Array, k: int, far_weight: float, seed: int, execu
     Well-parted types share no neighbours, or a few by accident, so neighbours alone cannot tell which types are akin.
     Weak links to farther cells can.
     """
-    points, n = Points.of(features, "sqeuclidean"), len(features)
-    parts = executor.map("Finding neighbours", partial(points.nearest, k), points.ranges(k, executor.workers))
-    indices, distances = map(np.concatenate, zip(*parts, strict=True))
+    (indices, distances), n = nearest_cells(features, k, seed, executor), len(features)
     graph = csr_array((edge_weights(distances).ravel(), indices.ravel(), np.arange(n + 1) * k), shape=(n, n))
     rng = np.random.default_rng([seed, 3])
     for n_drawn in _FAR_DRAWS if far_weight else ():
@@ -131,6 +133,17 @@ def _far_links(features: Array, n_drawn: int, rng: np.random.Generator) -> Array
     for rows in even_slices(n, _DENSE_ROWS):
         own = np.arange(rows.start, rows.stop)
         drawn = (own[:, None] + rng.integers(1, n, (len(own), n_drawn))) % n
-        apart = features[drawn] - features[rows, None]
-        ends[rows] = drawn[own - rows.start, np.einsum("ijk,ijk->ij", apart, apart).argmin(axis=1)]
+        ends[rows] = drawn[own - rows.start, _squared_distances(features, own, drawn).argmin(axis=1)]
     return ends
+
+
+@kernel
+def _squared_distances(features: Array, rows: Array, others: Array) -> Array:
+    """From each of `rows` to its line of `others`. They are summed side by side, so that their reads overlap."""
+    squares = np.zeros(others.shape, np.float32)
+    for line, row in enumerate(rows):
+        for column in range(features.shape[1]):
+            own = features[row, column]
+            for at in range(others.shape[1]):
+                squares[line, at] += (features[np.uint64(others[line, at]), column] - own) ** 2
+    return squares

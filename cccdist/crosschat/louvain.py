@@ -35,10 +35,10 @@ class Graph(NamedTuple):
         """With a node for each community."""
         return Graph(*_merge(*self, labels))
 
-    def moved(self, labels: Array, resolution: float, rng: np.random.Generator) -> Array:
+    def moved(self, labels: Array, resolution: float, order: Array) -> Array:
         """`labels` (uint32) after moving single nodes while that raises modularity, numbered from 0."""
         labels = labels.copy()
-        _move_nodes(*self, labels, resolution, rng.permutation(len(labels)))
+        _move_nodes(*self, labels, resolution, order)
         return labels
 
     def terms(self, labels: Array) -> tuple[float, float]:
@@ -48,11 +48,14 @@ class Graph(NamedTuple):
 
 def louvain(graph: Graph, resolution: float, rng: np.random.Generator, start: Array | None = None) -> Array:
     """uint32 labels of a partition of high modularity, grown from single nodes or from `start`."""
-    labels = graph.moved(singletons(graph) if start is None else start, resolution, rng)
+    if start is None:
+        labels = graph.moved(singletons(graph), resolution, rng.permutation(len(graph.mass)))
+    else:  # Few nodes will move, so they may as well come in the order of memory.
+        labels = graph.moved(start, resolution, np.arange(len(start)))
     step = labels
     while step.max() + 1 < len(step):
         graph = graph.merged(step)
-        step = graph.moved(singletons(graph), resolution, rng)
+        step = graph.moved(singletons(graph), resolution, rng.permutation(len(graph.mass)))
         labels = step[labels]
     return labels
 

@@ -15,6 +15,8 @@ _SAME_LEVEL, _SAME_CLUSTER = 0.95, 0.9
 _WINDOW = 0.15
 """As a share of the times."""
 _LEAST_CONTRAST = 1.0
+_NOISE_CONTRAST = 0.7
+"""Halving normal noise explains 2 / pi of its variance."""
 _DEPTH_POWERS = 3
 _CHANCE_MARGIN = 2
 
@@ -53,16 +55,36 @@ def robust_times(scan: Scan, curve: Array) -> list[int]:
     return chosen[::-1]
 
 
-def choose_levels(scan: Scan, curve: Array, components: Array, depths: Array) -> list[int]:
-    """The times of the levels, coarsest first."""
-    chosen, coarser = [], np.zeros(len(components), np.uint32)
-    for time in robust_times(scan, curve):
-        labels = scan.partitions[scan.best[time]]
+def choose_levels(scan: Scan, candidates: list[int], components: Array, depths: Array) -> tuple[Array, Array]:
+    """Of some times, the longest first, those that make levels, and their partitions."""
+    times, partitions = [], [np.zeros(len(components), np.uint32)]
+    for time in candidates:
+        coarser = partitions[-1]
+        labels = _without_noise_cuts(components, depths, scan.partitions[scan.best[time]], coarser)
         is_new = labels.max() > coarser.max() and adjusted_rand(labels, coarser) < _SAME_LEVEL
-        if is_new and contrast(components, depths, labels, coarser) > _LEAST_CONTRAST:
-            chosen.append(time)
-            coarser = labels
-    return [chosen[at] for at in _without_transitions(scan.partitions[scan.best[chosen]])]
+        if is_new and _added_contrast(components, depths, labels, coarser) > _LEAST_CONTRAST:
+            times.append(time)
+            partitions.append(labels)
+    levels = np.array(partitions)[1:]
+    kept = _without_transitions(levels)
+    return np.array(times, int)[kept], levels[kept]
+
+
+def _without_noise_cuts(components: Array, depths: Array, labels: Array, coarser: Array) -> Array:
+    """Join again the children of each coarser cluster if they differ only in depth, or as halves of noise do.
+
+    Short times cut large types even where they are uniform, and one true split would carry those cuts into a level.
+    Children count alike here, so that a rare one is not lost beside a large one.
+    """
+    parents, joined = overlaps(labels, coarser).argmax(axis=1), np.arange(labels.max() + 1)
+    for parent in np.flatnonzero(np.bincount(parents) > 1):
+        children, cells = np.flatnonzero(parents == parent), np.flatnonzero(parents[labels] == parent)
+        rest = _without_depth(components[cells], depths[cells])
+        means, within = _means_and_scatter(rest, np.searchsorted(children, labels[cells]))
+        means -= means.mean(axis=0)
+        if _contrast(len(cells) / len(children) * means.T @ means, within) <= _NOISE_CONTRAST:
+            joined[children] = children[0]
+    return np.unique(joined, return_inverse=True)[1].astype(np.uint32)[labels]
 
 
 def _without_transitions(partitions: Array) -> list[int]:
@@ -88,36 +110,52 @@ def are_correlated(components: Array, depths: Array, n_genes: int) -> bool:
 
     Among few genes or few cells, noise has stable clusters: the cells that happen to express the same genes.
     """
-    powers, n_cells = _powers(depths), len(components)
-    rest = components - powers @ np.linalg.lstsq(powers, components, rcond=None)[0]
+    rest, n_cells = _without_depth(components, depths), len(components)
     # The largest singular value of standard noise is sqrt(cells) + sqrt(genes), give or take less than 1.
     return bool(np.linalg.eigvalsh(rest.T @ rest)[-1] > (n_cells**0.5 + n_genes**0.5 + _CHANCE_MARGIN) ** 2)
+
+
+def _without_depth(components: Array, depths: Array) -> Array:
+    powers = _powers(depths)
+    return components - powers @ np.linalg.lstsq(powers.T @ powers, powers.T @ components, rcond=1e-12)[0]
 
 
 def _powers(depths: Array) -> Array:
     return np.vander((depths - depths.mean()) / (depths.std() or 1), _DEPTH_POWERS + 1)
 
 
-def contrast(components: Array, depths: Array, labels: Array, coarser: Array) -> float:
-    """The variance that `labels` add to `coarser` in their best direction, over that of noise in a typical one.
+def _added_contrast(components: Array, depths: Array, labels: Array, coarser: Array) -> float:
+    """That of the variance which `labels` add to `coarser`.
 
     Noise has stable cuts too: along sequencing depth, through space, or along its widest direction. The first two
     are not counted here, and the last explains less variance than a direction of noise has.
     """
     values, n = np.hstack([components, _powers(depths)[:, :-1]], dtype=np.float32), components.shape[1]
-    _, within = _split_variance(values, labels)
     parts = np.unique(labels.astype(np.int64) * len(labels) + coarser, return_inverse=True)[1]
-    between = _split_variance(values, parts)[0] - _split_variance(values, coarser)[0]
+    between = _scatter_of_means(values, parts) - _scatter_of_means(values, coarser)
+    within = _means_and_scatter(values, labels)[1]
     # The slope on depth is taken within clusters, so that types which differ in depth keep their other differences.
     adjust = np.vstack([np.eye(n), -np.linalg.lstsq(within[n:, n:], within[n:, :n], rcond=1e-6)[0]])
-    signal, noise = (np.linalg.eigvalsh(adjust.T @ each @ adjust) for each in (between, within))
-    return float(signal[-1] / max(np.median(noise), 1e-12))
+    return _contrast(adjust.T @ between @ adjust, adjust.T @ within @ adjust)
 
 
-def _split_variance(values: Array, labels: Array) -> tuple[Array, Array]:
-    """Sums of squares and products: of the clusters' means, and about them."""
+def _contrast(between: Array, within: Array) -> float:
+    """The variance between clusters in their best direction, over that within them in a typical one."""
+    return float(np.linalg.eigvalsh(between)[-1] / max(np.median(np.linalg.eigvalsh(within)), 1e-12))
+
+
+def _means(values: Array, labels: Array) -> Array:
     members = csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
-    sizes = np.bincount(labels)[:, None]
-    means = (members @ values) / sizes
-    rest = values - means.astype(np.float32)[labels]
-    return means.T @ (sizes * means), (rest.T @ rest).astype(float)
+    return (members @ values) / np.bincount(labels)[:, None]
+
+
+def _scatter_of_means(values: Array, labels: Array) -> Array:
+    means = _means(values, labels)
+    return means.T @ (np.bincount(labels)[:, None] * means)
+
+
+def _means_and_scatter(values: Array, labels: Array) -> tuple[Array, Array]:
+    """The latter is the sums of squares and products about the former."""
+    means = _means(values, labels)
+    rest = values - means.astype(values.dtype)[labels]
+    return means, (rest.T @ rest).astype(float)

@@ -11,7 +11,7 @@ from cccdist.crosschat.embedding import LEAST_EXPRESSING, Projection, directions
 from cccdist.crosschat.levels import Levels
 from cccdist.crosschat.louvain import Graph
 from cccdist.crosschat.pairs import Pairs
-from cccdist.crosschat.scales import are_correlated, block_curve, choose_levels
+from cccdist.crosschat.scales import are_correlated, block_curve, choose_levels, robust_times
 from cccdist.crosschat.space import Space
 from cccdist.crosschat.stability import MOST_EXACT_CELLS, scan_times
 from cccdist.errors import InputError, listing
@@ -68,7 +68,8 @@ class Search:
         graph = Graph.of(neighbour_graph(features, self.neighbours, self.far_weight, self.seed, atlas.executor))
         scan = scan_times(graph, atlas.executor, self.scales, self.runs, self.seed, exact=self.walk == "exact")
         curve = block_curve(scan)
-        chosen = np.array(choose_levels(scan, curve, components, depths) if has_signal else [], int)
+        candidates = robust_times(scan, curve) if has_signal else []
+        chosen, partitions = choose_levels(scan, candidates, components, depths)
         level = np.ma.masked_all(len(curve), int)
         level[chosen] = np.arange(1, len(chosen) + 1)
         tables = {
@@ -86,7 +87,7 @@ class Search:
                 "nvi": scan.between.ravel(),
             },
         }
-        return Levels.found(scan.partitions[scan.best[chosen]], scan.times[chosen]), tables
+        return Levels.found(partitions, scan.times[chosen]), tables
 
     def _components(self, atlas: Atlas, kept: Kept, pairs: Pairs) -> tuple[Array, Array, bool]:
         """Each cell's components, the log of the number of their genes that it expresses, and `are_correlated`."""

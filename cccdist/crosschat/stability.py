@@ -14,7 +14,10 @@ from cccdist.engine.executor import Executor
 TIMES = -1, 4
 """The powers of ten between which time runs."""
 MOST_EXACT_CELLS = 5_000
-_COARSEN_ABOVE, _CLUMP_RESOLUTION = 6_000, 100.0
+_COARSEN_ABOVE = 6_000
+_CLUMP_RESOLUTIONS = 100.0, 30.0, 10.0
+_CLUMP_MARGIN = 20
+"""Clumps serve the times whose resolution is at least this many times lower than theirs."""
 
 
 class Scan(NamedTuple):
@@ -76,34 +79,46 @@ class ExactWalk:
         return np.exp(-np.outer(times, self.rates)) @ (sums**2).sum(axis=0) - self.graph.terms(labels)[1]
 
 
-def scan_times(graph: Graph, executor: Executor, n_times: int, n_runs: int, seed: int, *, exact: bool = False) -> Scan:
-    times = np.logspace(*TIMES, n_times)
-    node_of = _coarse_nodes(graph, np.random.default_rng([seed, 0]))
-    sizes = np.bincount(node_of).astype(float)
-    walk = ExactWalk.of(graph) if exact else LinearWalk(graph)
-    coarse = LinearWalk(graph.merged(node_of)) if len(sizes) < len(node_of) else None
-    search = partial(_search, coarse or walk, sizes, n_runs, seed)
-    # Another machine's rounding may give another graph, which must not resume from this one's partitions.
-    saved = Saved.as_(_Found, "scales", graph.indices, node_of)
-    found = executor.map("Scanning scales", search, range(n_times), times, saved=saved)
+@dataclass(frozen=True, eq=False)
+class _Clumps:
+    """Communities far finer than any that a search will look for, as the nodes of a smaller graph."""
 
-    partitions = _distinct([each.labels for each in found])
-    if coarse:
-        best = _best(coarse, times, partitions)[0]
+    resolution: float
+    graph: Graph
+    sizes: Array
+    clump_of: Array
+    """For each node of the graph that they were found in."""
+
+    @classmethod
+    def of(cls, graph: Graph, sizes: Array, resolution: float, rng: np.random.Generator) -> "_Clumps":
+        clump_of = louvain(graph, resolution, rng)
+        return cls(resolution, graph.merged(clump_of), np.bincount(clump_of, sizes), clump_of)
+
+
+def scan_times(graph: Graph, executor: Executor, n_times: int, n_runs: int, seed: int, *, exact: bool = False) -> Scan:
+    times, sizes = np.logspace(*TIMES, n_times), np.ones(len(graph.mass))
+    walk = ExactWalk.of(graph) if exact else LinearWalk(graph)
+    # Another machine's rounding may give another graph, which must not resume from this one's partitions.
+    scan = partial(executor.map, "Scanning scales", saved=Saved.as_(_Found, "scales", graph.indices, graph.weights))
+    if len(sizes) <= _COARSEN_ABOVE:
+        found = scan(partial(_search, walk, sizes, n_runs, seed), range(n_times), times)
+        partitions = _distinct([each.labels for each in found])
+    else:
+        rng, (finest, *others) = np.random.default_rng([seed, 0]), _CLUMP_RESOLUTIONS
+        fine = _Clumps.of(graph, sizes, finest, rng)
+        coarser = [_Clumps.of(fine.graph, fine.sizes, resolution, rng) for resolution in others]
+        found = scan(partial(_search_clumps, fine, coarser, n_runs, seed), range(n_times), times)
+        partitions = _distinct([each.labels for each in found])
+        best = _best(LinearWalk(fine.graph), times, partitions)[0]
         used = np.unique(best)
         middles = [np.exp(np.log(times[best == each]).mean()) for each in used]
-        refine = partial(_refine, graph, node_of, seed)
+        refine = partial(_refine, graph, fine.clump_of, seed)
         partitions = _distinct(executor.map("Refining clusters", refine, used, middles, partitions[used]))
     best, stability = _best(walk, times, partitions)
     used, best = np.unique(best, return_inverse=True)
     partitions = partitions[used]
-    between = variation(partitions, np.ones(len(node_of)))[np.ix_(best, best)]
+    between = variation(partitions, sizes)[np.ix_(best, best)]
     return Scan(times, partitions, best, stability, np.array([each.within for each in found]), between)
-
-
-def _coarse_nodes(graph: Graph, rng: np.random.Generator) -> Array:
-    """For each cell of a large graph, its clump: a community far finer than any that the scan will look for."""
-    return louvain(graph, _CLUMP_RESOLUTION, rng) if len(graph.mass) > _COARSEN_ABOVE else singletons(graph)
 
 
 def _search(walk: LinearWalk | ExactWalk, sizes: Array, n_runs: int, seed: int, number: int, time: float) -> _Found:
@@ -113,8 +128,17 @@ def _search(walk: LinearWalk | ExactWalk, sizes: Array, n_runs: int, seed: int, 
     return _Found(runs[np.argmax(quality)], np.array(variation(runs, sizes).mean()))
 
 
-def _refine(graph: Graph, node_of: Array, seed: int, number: int, time: float, labels: Array) -> Array:
-    return louvain(graph, 1 / time, np.random.default_rng([seed, 2, number]), labels[node_of])
+def _search_clumps(fine: _Clumps, coarser: list[_Clumps], n_runs: int, seed: int, number: int, time: float) -> _Found:
+    """Search the coarsest clumps that serve the time, and give labels of the fine ones."""
+    clumps = [fine, *(each for each in coarser if each.resolution * time >= _CLUMP_MARGIN)][-1]
+    labels, within = _search(LinearWalk(clumps.graph), clumps.sizes, n_runs, seed, number, time)
+    return _Found(
+        labels if clumps is fine else _refine(fine.graph, clumps.clump_of, seed, number, time, labels), within
+    )
+
+
+def _refine(graph: Graph, clump_of: Array, seed: int, number: int, time: float, labels: Array) -> Array:
+    return louvain(graph, 1 / time, np.random.default_rng([seed, 2, number]), labels[clump_of])
 
 
 def _distinct(partitions: list[Array]) -> Array:

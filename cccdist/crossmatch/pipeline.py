@@ -22,7 +22,6 @@ from cccdist.io.paths import PathLike
 from cccdist.io.results import result_writer
 from cccdist.io.sources import NO_LAYER, Data
 from cccdist.io.tables import Table
-from cccdist.scores.definitions import FDR_LEVEL
 from cccdist.sketch.atlas import open_atlas
 
 _DEFAULT_K = 100

@@ -1,4 +1,7 @@
-"""What a release stored opens whole. Each archive holds a store of 60 simulated cells, and what was made from it."""
+"""What a release stored opens whole. Each archive holds a store of 60 simulated cells, and what was made from it.
+
+From 0.2.0 on, `others` holds the results of examples.py for the remaining commands.
+"""
 
 import tarfile
 from pathlib import Path
@@ -36,3 +39,7 @@ def test_stores_panels_and_results_open(archive, tmp_path, monkeypatch):
     assert f"{row['p_value']:.3g}" in str(explained)
     for form in ("cellphonedb", "liana", "fastccc"):
         cccdist.export("run", format=form, out=form)
+    for folder in Path().glob("others/*"):
+        stored = cccdist.load(folder)
+        assert {table: len(stored[table]) for table in stored} == stored.manifest["tables"]
+        cccdist.report(folder)

@@ -58,22 +58,23 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "pandas", "dask", "numba"} & {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
 
 
-def commands(typer, module):
-    for each in typer.registered_commands:
-        yield each.callback, getattr(module, each.name or each.callback.__name__)
-    for group in typer.registered_groups:
-        if group.name != "deploy":
-            named = isinstance(group.name, str)
-            yield from commands(group.typer_instance, getattr(module, group.name) if named else module)
+def commands(group, module):
+    for name, each in group.commands.items():
+        if not hasattr(each, "commands"):
+            yield each, getattr(module, name)
+        elif name != "deploy":
+            yield from commands(each, getattr(module, name))
 
 
 def test_commands_and_functions_have_the_same_options():
     pairs = list(commands(app.app, cccdist))
     assert len(pairs) >= 20
-    for pair in pairs:
-        command, function = (inspect.signature(each).parameters for each in pair)
-        assert set(command) == set(function), pair
-        assert all(command[option].default == function[option].default for option in command if option != "out"), pair
+    for command, function in pairs:
+        parameters = inspect.signature(function).parameters
+        parsed = command.make_context(command.name, [], resilient_parsing=True).params
+        assert set(parsed) == set(parameters), command
+        for name, value in parsed.items():
+            assert value == parameters[name].default or parameters[name].default is inspect.Parameter.empty, name
 
 
 @pytest.mark.parametrize("terminal", [False, True])

@@ -1,6 +1,5 @@
 """`mr fit`, against the authors' results, the paper's sampler and plain regressions."""
 
-import inspect
 import itertools
 import warnings
 
@@ -16,7 +15,6 @@ from scipy import special, stats
 
 import cccdist
 from cccdist import DataWarning, InputError
-from cccdist.cli import mr as commands
 from cccdist.mr import bayes_fdr, chains, posterior, simulate, threshold_set
 from cccdist.mr.fdr import pooled_pips
 
@@ -374,10 +372,3 @@ def test_the_command(doubtful, tmp_path):
     doubtful[:10].to_csv(tmp_path / "table.csv", index=False)
     done = cli("mr", "fit", "table.csv", "--out", "refused", cwd=tmp_path)
     assert (done.returncode, done.stderr.count("\n"), (tmp_path / "refused").exists()) == (2, 1, False)
-
-
-@pytest.mark.parametrize("name", ["fit", "screen"])
-def test_commands_and_functions_have_the_same_options(name):
-    command, function = (inspect.signature(getattr(module, name)).parameters for module in (commands, cccdist.mr))
-    assert set(command) == set(function)
-    assert all(command[option].default == function[option].default for option in command if option != "out")

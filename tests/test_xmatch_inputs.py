@@ -1,6 +1,5 @@
 """The cross-match test: what it reads, refuses and writes."""
 
-import inspect
 import tracemalloc
 
 import numpy as np
@@ -11,7 +10,6 @@ from scipy import sparse
 
 import cccdist
 from cccdist import DataWarning, InputError
-from cccdist.cli import xmatch as command
 from cccdist.crossmatch import schedule
 
 GENES = [f"G{number}" for number in range(30)]
@@ -194,12 +192,6 @@ def test_missing_values_are_refused(layout):
 def test_values_that_cannot_be_squared_are_refused(unit):
     with pytest.raises(InputError, match="Change the units"):
         xmatch(with_matrix(ATLAS, logs_of(COUNTS) * unit))
-
-
-def test_the_command_has_the_options_of_the_function():
-    ours, theirs = (inspect.signature(each.xmatch).parameters for each in (command, cccdist))
-    assert set(ours) == set(theirs)
-    assert all(ours[name].default == theirs[name].default for name in ours if name != "out")
 
 
 def test_the_command(clean, tmp_path):

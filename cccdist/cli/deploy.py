@@ -1,21 +1,25 @@
 """The `deploy` commands."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Context, Option, Typer, echo
+import click
 
 import cccdist
+from cccdist.cli import options as o
+from cccdist.cli.options import flag, option
 from cccdist.errors import InputError
 
-app = Typer(help="Run a command on Kubernetes or SLURM.", no_args_is_help=True, rich_markup_mode=None)
 
-Command = Annotated[list[str], Argument(metavar="-- COMMAND...", help="A cccdist command.", show_default=False)]
-Workers = Annotated[int, Option(metavar="N", help="Worker processes.")]
-Threads = Annotated[int, Option(metavar="N", help="Threads of each worker.")]
-Memory = Annotated[str, Option(metavar="SIZE", help="Memory of each worker.")]
+def _job(threads: int, memory: str) -> o.Decorator:
+    return o.together(
+        click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...", help="A cccdist command."),
+        option("--workers", "N", "Worker processes.", 4),
+        option("--threads", "N", "Threads of each worker.", threads),
+        option("--memory", "SIZE", "Memory of each worker.", memory),
+    )
 
 
-def _checked(context: Context, words: list[str]) -> list[str]:
+def _checked(context: click.Context, words: list[str]) -> list[str]:
     """The command without a leading `cccdist`, parsed now so that a typo does not wait in a queue."""
     words = words[1:] if words[0] == "cccdist" else words
     command: Any = context.find_root().command
@@ -29,50 +33,38 @@ def _checked(context: Context, words: list[str]) -> list[str]:
     return words
 
 
-def _options(parameters: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in parameters.items() if name not in ("context", "command")}
+@click.group()
+def deploy() -> None:
+    """Run a command on Kubernetes or SLURM."""
 
 
-@app.command()
-def kubernetes(
-    context: Context,
-    command: Command,
-    image: Annotated[str, Option(help="Built from deploy/Dockerfile.")] = f"cccdist:{cccdist.__version__}",
-    name: Annotated[str, Option(help="Of the DaskJob.")] = "cccdist",
-    namespace: str | None = None,
-    workers: Workers = 4,
-    threads: Threads = 2,
-    memory: Memory = "8GB",
-    volume_claim: Annotated[str | None, Option(help="A ReadWriteMany claim that holds inputs and results.")] = None,
-    mount_path: Annotated[str, Option(help="Where the claim is mounted; relative paths start here.")] = "/data",
-    s3_secret: Annotated[str | None, Option(help="A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")] = None,
-    s3_endpoint: Annotated[str | None, Option(metavar="URL", help="Of an S3 store other than AWS's.")] = None,
-) -> None:
+@deploy.command()
+@_job(threads=2, memory="8GB")
+@option("--image", "NAME", "Built from deploy/Dockerfile.", f"cccdist:{cccdist.__version__}")
+@option("--name", "NAME", "Of the DaskJob.", "cccdist")
+@option("--namespace", "NAME", "Of the DaskJob; by default kubectl's.")
+@option("--volume-claim", "NAME", "A ReadWriteMany claim that holds inputs and results.")
+@option("--mount-path", "DIR", "Where the claim is mounted; relative paths start here.", "/data")
+@option("--s3-secret", "NAME", "A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
+@option("--s3-endpoint", "URL", "Of an S3 store other than AWS's.")
+@click.pass_context
+def kubernetes(context: click.Context, /, command: tuple[str, ...], **options: Any) -> None:
     """Print the DaskJob that runs a command, for `kubectl apply -f -`."""
-    options = _options(locals())
-    echo(cccdist.deploy.kubernetes(_checked(context, command), **options), nl=False)
+    click.echo(cccdist.deploy.kubernetes(_checked(context, list(command)), **options), nl=False)
 
 
-@app.command()
-def slurm(
-    context: Context,
-    command: Command,
-    workers: Workers = 4,
-    threads: Threads = 4,
-    memory: Memory = "16GB",
-    walltime: Annotated[int, Option(metavar="MINUTES", help="Of each worker's job; those that end are replaced.")] = 60,
-    partition: str | None = None,
-    account: str | None = None,
-    interface: Annotated[str | None, Option(help="The network interface that nodes share, such as ib0.")] = None,
-    directive: Annotated[list[str] | None, Option(help="One more #SBATCH line, such as --qos=long.")] = None,
-    skip_mem: Annotated[bool, Option("--skip-mem", help="For sites that reject sbatch's --mem.")] = False,
-    logs: Annotated[
-        str, Option(metavar="DIR", help="For the workers' logs; all nodes must see it.")
-    ] = "cccdist-slurm-logs",
-) -> None:
+@deploy.command()
+@_job(threads=4, memory="16GB")
+@option("--walltime", "MINUTES", "Of each worker's job; those that end are replaced.", 60)
+@option("--partition", "NAME", "For the workers' jobs.")
+@option("--account", "NAME", "To which the workers' jobs are charged.")
+@option("--interface", "NAME", "The network interface that nodes share, such as ib0.")
+@option("--directive", "LINE", "One more #SBATCH line, such as --qos=long.", multiple=True)
+@flag("--skip-mem", "For sites that reject sbatch's --mem.")
+@option("--logs", "DIR", "For the workers' logs; all nodes must see it.", "cccdist-slurm-logs")
+@click.pass_context
+def slurm(context: click.Context, /, command: tuple[str, ...], **options: Any) -> None:
     """Run a command here, with SLURM jobs as its workers."""
-    directive = directive or []
-    options = _options(locals())
-    words = _checked(context, command)
+    words = _checked(context, list(command))
     with cccdist.deploy.slurm(**options):
         context.find_root().command.main(words, "cccdist", standalone_mode=False)

@@ -1,107 +1,68 @@
 """The `mr` commands."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option, Typer
+import click
 
 import cccdist
 from cccdist.cli import options as o
+from cccdist.cli.options import flag, option
 from cccdist.cli.summaries import report
 
 if TYPE_CHECKING:
     from cccdist.io.loading import Result
 
-app = Typer(
-    help="Test for causal signals, with donors' genotypes (MR-CCC).", no_args_is_help=True, rich_markup_mode=None
-)
 
-Preprocess = Annotated[
-    str,
-    Option(
-        metavar="robust|center",
-        help="robust rank-normalises, regresses covariates out and uses only significant SNPs; center is as published.",
-    ),
-]
-MaxInstruments = Annotated[int, Option(metavar="N", help="The most SNPs that are chosen for a gene.")]
-Compare = Annotated[str | None, Option(metavar="NAME,...", help="Also fit ols, mvmr, mr-bma, or all of them.")]
-Chains = Annotated[int, Option(metavar="N", help="The number of chains.")]
-Draws = Annotated[int, Option(metavar="N", help="The least draws that each chain keeps.")]
-MaxDraws = Annotated[int, Option(metavar="N", help="The most draws that each chain keeps.")]
-MaxMcse = Annotated[float, Option(help="Chains run until the PIP's Monte Carlo error is no larger.")]
-Level = Annotated[float, Option(help="Of the credible intervals.")]
-Fdr = Annotated[float, Option(help="The Bayesian false discovery rate of the selected triplets.")]
+def _fitting(draws: int) -> o.Decorator:
+    return o.together(
+        option(
+            "--preprocess",
+            "robust|center",
+            "robust rank-normalises, regresses covariates out and uses only significant SNPs; center is as published.",
+            "robust",
+        ),
+        option("--max-instruments", "N", "The most SNPs that are chosen for a gene.", 10),
+        option("--compare", "NAME,...", "Also fit ols, mvmr, mr-bma, or all of them."),
+        option("--chains", "N", "The number of chains.", 4),
+        option("--draws", "N", "The least draws that each chain keeps.", draws),
+        option("--max-draws", "N", "The most draws that each chain keeps.", 64_000),
+        option("--max-mcse", "X", "Chains run until the PIP's Monte Carlo error is no larger.", 0.01),
+        option("--level", "X", "Of the credible intervals.", 0.95),
+        option("--fdr", "X", "The Bayesian false discovery rate of the selected triplets.", 0.1),
+    )
 
 
-@app.command()
-def fit(
-    table: Annotated[str, Argument(help="A row for each donor: X, Z, Y, G1.., H1.., V1...", show_default=False)],
-    out: o.Out,
-    preprocess: Preprocess = "robust",
-    max_instruments: MaxInstruments = 10,
-    compare: Compare = None,
-    chains: Chains = 4,
-    draws: Draws = 2_500,
-    max_draws: MaxDraws = 64_000,
-    max_mcse: MaxMcse = 0.01,
-    level: Level = 0.95,
-    fdr: Fdr = 0.1,
-    seed: o.Seed = 0,
-    overwrite: o.Overwrite = False,
-    quiet: o.Quiet = False,
-) -> None:
+@click.group()
+def mr() -> None:
+    """Test for causal signals, with donors' genotypes (MR-CCC)."""
+
+
+@mr.command()
+@click.argument("table", help="A row for each donor: X, Z, Y, G1.., H1.., V1...")
+@o.together(o.out, _fitting(draws=2_500), o.seed, o.overwrite, o.quiet)
+def fit(**options: Any) -> None:
     """Fit one triplet: a ligand X, a receptor Z and a pathway Y."""
-    result = cccdist.mr.fit(**locals())
-    report(_of_fit(result, level), quiet)
+    report(_of_fit(cccdist.mr.fit(**options), options["level"]), options["quiet"])
 
 
-@app.command()
-def screen(
-    data: o.Data,
-    cell_type: o.CellType,
-    donor: Annotated[str, Option(metavar="COL", help="The column of obs that holds the genotypes' sample ids.")],
-    genotypes: Annotated[str, Option(metavar="FILE", help="A PLINK .bed or .pgen file, or a VCF or BCF file.")],
-    genes: Annotated[
-        str, Option(metavar="FILE", help="A GTF file, or a table of gene, chromosome, start, end, strand.")
-    ],
-    gene_sets: Annotated[str, Option(metavar="GMT", help="The pathways' genes.")],
-    out: o.Out,
-    covariates: Annotated[str | None, Option(metavar="FILE", help="A table with a row for each donor.")] = None,
-    db: o.Db = "cellphonedb-v4",
-    triplets: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Instead of --db: ligand, receptor and pathway, and optionally source and target."),
-    ] = None,
-    autocrine: Annotated[bool, Option("--autocrine", help="Also pair each cell type with itself.")] = False,
-    pathway_score: Annotated[str, Option(metavar="NAME", help="mean, pc1, aucell, ucell, ssgsea or gsva.")] = "mean",
-    min_fraction: Annotated[
-        float, Option(help="A gene must be seen in more than this share of a type's donors.")
-    ] = 0.1,
-    window: Annotated[
-        int, Option(metavar="BASES", help="The cis window's reach on each side of a gene's start.")
-    ] = 200_000,
-    min_maf: Annotated[float, Option(help="Variants with a rarer minor allele are not used.")] = 0.01,
-    preprocess: Preprocess = "robust",
-    max_instruments: MaxInstruments = 10,
-    compare: Compare = None,
-    chains: Chains = 4,
-    draws: Draws = 400,
-    max_draws: MaxDraws = 64_000,
-    max_mcse: MaxMcse = 0.01,
-    level: Level = 0.95,
-    fdr: Fdr = 0.1,
-    layer: o.Layer = None,
-    values: o.Values = None,
-    labels: o.Labels = None,
-    where: o.Where = None,
-    workers: o.Workers = None,
-    memory: o.Memory = None,
-    scheduler: o.Scheduler = None,
-    seed: o.Seed = 0,
-    overwrite: o.Overwrite = False,
-    quiet: o.Quiet = False,
-) -> None:
+@mr.command()
+@o.together(o.data, o.cell_type, o.out)
+@option("--donor", "COL", "The column of obs that holds the genotypes' sample ids.", required=True)
+@option("--genotypes", "FILE", "A PLINK .bed or .pgen file, or a VCF or BCF file.", required=True)
+@option("--genes", "FILE", "A GTF file, or a table of gene, chromosome, start, end, strand.", required=True)
+@option("--gene-sets", "GMT", "The pathways' genes.", required=True)
+@option("--covariates", "FILE", "A table with a row for each donor.")
+@o.db
+@option("--triplets", "FILE", "Instead of --db: ligand, receptor and pathway, and optionally source and target.")
+@flag("--autocrine", "Also pair each cell type with itself.")
+@option("--pathway-score", "NAME", "mean, pc1, aucell, ucell, ssgsea or gsva.", "mean")
+@option("--min-fraction", "X", "A gene must be seen in more than this share of a type's donors.", 0.1)
+@option("--window", "BASES", "The cis window's reach on each side of a gene's start.", 200_000)
+@option("--min-maf", "X", "Variants with a rarer minor allele are not used.", 0.01)
+@o.together(_fitting(draws=400), o.reading, o.running)
+def screen(**options: Any) -> None:
     """Fit every triplet between every two cell types, from cells and genotypes."""
-    report(_of_screen(cccdist.mr.screen(**locals())), quiet)
+    report(_of_screen(cccdist.mr.screen(**options)), options["quiet"])
 
 
 def _of_fit(result: "Result", level: float) -> str:

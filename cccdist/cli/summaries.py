@@ -4,7 +4,7 @@ import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from typer import echo
+from click import echo
 
 import cccdist
 from cccdist.errors import listing

@@ -1,18 +1,17 @@
 """The command `xmatch`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option, Typer
+import click
 
 import cccdist
 from cccdist.cli import options as o
+from cccdist.cli.options import flag, option
 from cccdist.cli.summaries import of_left_out, report
 from cccdist.errors import listing
 
 if TYPE_CHECKING:
     from cccdist.io.loading import Result
-
-app = Typer()
 
 _SHOWN_TESTS = 15
 _TREATMENTS = {
@@ -23,44 +22,26 @@ _TREATMENTS = {
 }
 
 
-@app.command()
-def xmatch(
-    data: Annotated[
-        list[str], Argument(help="An atlas, or a table whose numeric columns are the features.", show_default=False)
-    ],
-    group: Annotated[str, Option(metavar="COL", help="The column that holds the groups.")],
-    out: o.Out,
-    control: Annotated[
-        str | None, Option(metavar="LEVEL", help="The group to test the others against; by default, the rest.")
-    ] = None,
-    k: Annotated[int, Option("-k", "--k", metavar="N", help="Neighbours of a cell, itself included.")] = 100,
-    full: Annotated[bool, Option("--full", help="Let any two cells be paired, not only neighbours.")] = False,
-    metric: Annotated[str, Option(metavar="NAME", help="Any of SciPy's distances.")] = "sqeuclidean",
-    within: Annotated[
-        str | None, Option(metavar="COL", help="Test in each level of a column, such as cell type.")
-    ] = None,
-    obsm: Annotated[str | None, Option(metavar="KEY", help="Take the features from obsm, such as X_pca.")] = None,
-    genes: Annotated[
-        str | None, Option(metavar="A,B|FILE", help="Take only these features: names, a list of them or a GMT file.")
-    ] = None,
-    gene_set: Annotated[str | None, Option(metavar="NAME", help="The set to take from the GMT file.")] = None,
-    rank: Annotated[bool, Option("--rank", help="Replace each feature by its ranks among a test's cells.")] = False,
-    min_cells: Annotated[int, Option(metavar="N", help="A test needs this many cells on each side.")] = 2,
-    layer: o.Layer = None,
-    values: Annotated[
-        str | None, Option(metavar="KIND", help="counts, normalized, or log for any values to be used as given.")
-    ] = None,
-    labels: o.Labels = None,
-    where: o.Where = None,
-    workers: o.Workers = None,
-    memory: o.Memory = None,
-    scheduler: o.Scheduler = None,
-    seed: o.Seed = 0,
-    overwrite: o.Overwrite = False,
-    quiet: o.Quiet = False,
-) -> None:
-    """Test whether groups of cells differ in distribution, by the exact cross-match test."""
-    report(_summary(cccdist.xmatch(**locals())), quiet)
+@click.command()
+@o.arguments("data", "An atlas, or a table whose numeric columns are the features.")
+@option("--group", "COL", "The column that holds the groups.", required=True)
+@o.out
+@option("--control", "LEVEL", "The group to test the others against; by default, the rest.")
+@option("-k --k", "N", "Neighbours of a cell, itself included.", 100)
+@flag("--full", "Let any two cells be paired, not only neighbours.")
+@option("--metric", "NAME", "Any of SciPy's distances.", "sqeuclidean")
+@option("--within", "COL", "Test in each level of a column, such as cell type.")
+@option("--obsm", "KEY", "Take the features from obsm, such as X_pca.")
+@option("--genes", "A,B|FILE", "Take only these features: names, a list of them or a GMT file.")
+@option("--gene-set", "NAME", "The set to take from the GMT file.")
+@flag("--rank", "Replace each feature by its ranks among a test's cells.")
+@option("--min-cells", "N", "A test needs this many cells on each side.", 2)
+@o.layer
+@option("--values", "KIND", "counts, normalized, or log for any values to be used as given.")
+@o.together(o.labels, o.where, o.running)
+def xmatch(**options: Any) -> None:
+    """Test whether groups of cells differ in distribution (scXMatch)."""
+    report(_summary(cccdist.xmatch(**options)), options["quiet"])
 
 
 def _summary(result: "Result") -> str:

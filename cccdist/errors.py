@@ -1,5 +1,7 @@
 """What cccdist says when the input is at fault."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +12,12 @@ class InputError(ValueError):
 
 class DataWarning(UserWarning):
     """The job can run, but the data has a property that its owner should know of."""
+
+
+def missing_extra(need: str, extra: str) -> InputError:
+    # This very Python's pip: any other would look for cccdist in an index.
+    install = f'{shlex.quote(sys.executable)} -m pip install "cccdist[{extra}]"'
+    return InputError(f"{need} needs the extra `{extra}`: {install}")
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

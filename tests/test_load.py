@@ -96,3 +96,10 @@ def test_a_damaged_result_is_refused(tmp_path):
     path.unlink()
     with pytest.raises(InputError, match=r"database\.parquet is missing"):
         cccdist.load(folder)
+
+
+def test_a_table_in_place_of_its_folder_and_a_database_without_pathways(atlas):
+    with pytest.raises(InputError, match=r"one table of a result\. Give the result's folder"):
+        cccdist.load(folder_of("run") / "interactions.parquet")
+    with pytest.raises(InputError, match="names no pathways"):
+        run(atlas, scores="mean_min").select(pathway="CCL")

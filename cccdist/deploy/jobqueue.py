@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cccdist.engine.memory import memory_budget
-from cccdist.errors import InputError
+from cccdist.errors import InputError, missing_extra
 
 _LOOPBACK = "127.0.0.1"
 
@@ -37,7 +37,7 @@ def slurm(
         from dask_jobqueue import SLURMCluster
         from distributed import Client
     except ImportError as error:
-        raise InputError('SLURM needs the extra `slurm`: pip install "cccdist[slurm]".') from error
+        raise missing_extra("SLURM", "slurm") from error
     if not shutil.which("sbatch"):
         raise InputError("sbatch is not on PATH. Run this on a login node of a SLURM cluster.")
     if min(workers, threads, walltime) < 1:

@@ -23,10 +23,12 @@ from cccdist.io.output import Output
 
 Outcome = TypeVar("Outcome")
 
+CORES: int = CPU_COUNT
+
 
 @dataclass
 class Executor:
-    workers: int = CPU_COUNT
+    workers: int = CORES
     """Local threads."""
     memory: int = field(default_factory=lambda: memory_budget(None))
     """The budget of a process, in bytes."""
@@ -112,7 +114,7 @@ def open_executor(
         raise InputError(f"--workers is {workers}; it must be at least 1.")
     budget, scratch = memory_budget(memory), output.staging.scratch if output else None
     with cluster.connect(scheduler, quiet=quiet) as client:
-        executor = Executor(workers or CPU_COUNT, budget, quiet, client, scratch)
+        executor = Executor(workers or CORES, budget, quiet, client, scratch)
         if output:
             executor.require_visible([output.staging.marker])
         yield executor

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cccdist.arrays import Array, even_slices
-from cccdist.errors import InputError
+from cccdist.errors import InputError, missing_extra
 from cccdist.io.frames import FrameInMemory
 from cccdist.io.matrices import BLOCK_VALUES, Block, Matrix, side_by_side
 from cccdist.io.sources import ORIGIN_COLUMN, Source
@@ -31,7 +31,7 @@ class Census:
             import cellxgene_census
             from tiledbsoma import SOMAError
         except ImportError as error:
-            raise InputError('reading the Census needs the extra `census`: pip install ".[census]".') from error
+            raise missing_extra("reading the Census", "census") from error
         try:
             with cellxgene_census.open_soma(
                 census_version=self.version, uri=self.uri, tiledb_config=_TILEDB_SETTINGS

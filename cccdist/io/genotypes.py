@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cccdist.arrays import Array
-from cccdist.errors import InputError
+from cccdist.errors import InputError, missing_extra
 from cccdist.io.positions import chromosome_among
 
 
@@ -82,7 +82,7 @@ def genetics_library(name: str, path: Path) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        raise InputError(f'reading {path} needs the extra `genetics`: pip install "cccdist[genetics]".') from error
+        raise missing_extra(f"reading {path}", "genetics") from error
 
 
 @contextmanager

@@ -165,6 +165,8 @@ class Result(Mapping[str, pd.DataFrame]):
         else:
             known = set(database["pathway"].dropna())
             is_found = not known.isdisjoint(names)
+            if names and not known:
+                raise InputError("this result's database names no pathways. Run with one that does: cellphonedb-v5.")
         if names and not is_found:
             raise InputError(
                 f"{kind} {names[0]!r} is not in this result's database. {suggestion(names[0], sorted(known))}"
@@ -214,6 +216,8 @@ def load(folder: PathLike | Result, *, adata: Any = None, key: str = "cccdist", 
 def _open(folder: Path) -> Result:
     manifest = MANIFEST.read(folder / MANIFEST.file_name)
     if manifest is None:
+        if folder.suffix == ".parquet" and (folder.parent / MANIFEST.file_name).exists():
+            raise InputError(f"{folder} is one table of a result. Give the result's folder, {folder.parent}.")
         cause = "has no manifest.json of cccdist, so its run did not finish" if folder.is_dir() else "is no folder"
         raise InputError(f"{folder} is not a finished result: it {cause}.")
     require_format(folder, manifest, "result", RESULT_FORMAT)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from cccdist.errors import InputError
+from cccdist.errors import InputError, missing_extra
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -30,7 +30,7 @@ def as_path(place: Any) -> Path:
         path: Any = UPath(text.rstrip("/"), **REMOTE_OPTIONS)
         _ = path.fs
     except (ImportError, ValueError) as error:
-        raise InputError(f'cannot open {text}: {error}. S3 needs the extra `s3`: pip install ".[s3]".') from error
+        raise missing_extra(f"cannot open {text}: {error}. S3", "s3") from error
     return path
 
 

@@ -6,10 +6,10 @@ from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from cccdist.arrays import Array, offsets_of
 from cccdist.engine.checkpoints import Saved
+from cccdist.engine.executor import CORES
 from cccdist.io.labels import CellCodes
 from cccdist.io.matrices import BLOCK_VALUES, Block, Matrix
 from cccdist.sketch.atlas import Atlas
@@ -18,7 +18,7 @@ from cccdist.sketch.values import Values
 Partial = TypeVar("Partial")
 
 # Each doubling adds a round of merges. By cores and not by --workers, so that a job can resume on other workers.
-_TASKS = min(2 * max(CPU_COUNT, 2), 16)
+_TASKS = min(2 * max(CORES, 2), 16)
 _BUDGET_PER_VALUE = 32
 # With fewer, merging and saving the outcomes of thousands of samples would take longer than reading their cells.
 _VALUES_PER_OUTCOME_ENTRY = 64

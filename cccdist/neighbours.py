@@ -6,15 +6,16 @@ its differences in float64, so neither cancellation nor the data's units can cha
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from cccdist.arrays import Array, even_slices
-from cccdist.jit import kernel, summing_kernel
+from cccdist.jit import inlined_kernel, kernel, summing_kernel
 
 METRICS = "sqeuclidean", "euclidean", "cosine"
-_TILE, _SPARSE_TILE, _TILE_VALUES = 1024, 64, 1 << 23
+_TILE, _LEAST_TILE, _TILE_VALUES = 1024, 64, 1 << 23
+_SPARSE_HEIGHT, _SPARSE_BREADTH, _STRIP = 2048, 128, 1024
 _CANDIDATES_PER_TASK = 1 << 24
 _SPARSE_SHARE = 1 / 8  # With more values stored, BLAS on dense tiles is faster.
 # Where each row starts and stops, the columns of the values (none if dense), the values, and a factor for each row.
@@ -115,26 +116,31 @@ class Points:
         """Tiles of points by queries, each with its first point and first query. Two queries meet only once."""
         width = len(self.centre)
         is_sparse = np.diff(self.rows[0]).mean() < _SPARSE_SHARE * width
-        height = max(_SPARSE_TILE, min(_TILE, _TILE_VALUES // width))
-        breadth = _SPARSE_TILE if is_sparse else height
+        side = max(_LEAST_TILE, min(_TILE, _TILE_VALUES // width))
+        height, breadth = (_SPARSE_HEIGHT, _SPARSE_BREADTH) if is_sparse else (side, side)
         for first_query in range(start, stop, breadth):
             last_query = min(first_query + breadth, stop)
-            queries = self._tile(first_query, last_query)
-            columns = np.ascontiguousarray(queries.T) if is_sparse else queries.T
+            queries = self._tile(first_query, last_query, "F" if is_sparse else "C")
             for low, high in ((0, start), (start, last_query), (stop, len(self))):
-                for first in range(low, high, _TILE if is_sparse else height):
+                for first in range(low, high, height):
+                    last = min(first + height, high)
                     if is_sparse:
-                        products = np.zeros((min(_TILE, high - first), len(queries)), np.float32)
-                        _multiply_sparse(self.rows, first, self.unit, columns, products)
+                        products = _aligned_zeros((last - first, len(queries)), "C")
+                        _multiply_sparse(self.rows, first, self.unit, queries.T, products)
                     else:
-                        points = queries if first == first_query else self._tile(first, min(first + height, high))
-                        products = points @ columns
+                        products = (queries if first == first_query else self._tile(first, last, "C")) @ queries.T
                     yield first, first_query, products
 
-    def _tile(self, start: int, stop: int) -> Array:
-        tile = np.zeros((stop - start, len(self.centre)), np.float32)
+    def _tile(self, start: int, stop: int, order: Literal["C", "F"]) -> Array:
+        tile = _aligned_zeros((stop - start, len(self.centre)), order)
         _fill_tile(self.rows, start, self.centre, self.unit, tile)
         return tile
+
+
+def _aligned_zeros(shape: tuple[int, int], order: Literal["C", "F"]) -> Array:
+    """float32, from the start of a cache line. Vectors that straddle two lines take a third longer."""
+    zeros = np.zeros(shape[0] * shape[1] + 16, np.float32)
+    return zeros[-zeros.ctypes.data % 64 // 4 :][: shape[0] * shape[1]].reshape(shape, order=order)
 
 
 def _room(k: int) -> int:
@@ -180,21 +186,40 @@ def _fill_tile(rows: _Rows, first: int, centre: Array, unit: float, tile: Array)
 
 @kernel
 def _multiply_sparse(rows: _Rows, first: int, unit: float, columns: Array, products: Array) -> None:
-    """Add the products of sparse rows with `columns`, float32[width, queries]."""
+    """Add the products of sparse rows with `columns`, float32[width, queries], by strips that the cache holds."""
     spans, indices, data, factors = rows
-    for row in range(first, first + len(products)):
-        line, factor, end = products[row - first], factors[row] * unit, spans[row, 1]
-        whole_fours = end - (end - spans[row, 0]) % 4
-        for at in range(spans[row, 0], whole_fours, 4):  # Four at a time, as storing the sums is the bottleneck.
-            a, b = np.float32(data[at] * factor), np.float32(data[at + 1] * factor)
-            c, d = np.float32(data[at + 2] * factor), np.float32(data[at + 3] * factor)
-            i, j, m, n = indices[at], indices[at + 1], indices[at + 2], indices[at + 3]
-            for q in range(len(line)):
-                line[q] += a * columns[i, q] + b * columns[j, q] + (c * columns[m, q] + d * columns[n, q])
-        for at in range(whole_fours, end):
-            a, i = np.float32(data[at] * factor), indices[at]
-            for q in range(len(line)):
-                line[q] += a * columns[i, q]
+    reached = np.empty(len(products), np.int64)
+    for row in range(len(products)):
+        reached[row] = spans[first + row, 0]
+    for strip_end in range(_STRIP, len(columns) + _STRIP, _STRIP):
+        for row in range(len(products)):
+            at, end, factor = reached[row], spans[first + row, 1], factors[first + row] * unit
+            while at + 8 <= end and indices[at] < strip_end:  # Eight at a time, as storing the sums is slow.
+                a, b = _four(indices, data, at, factor), _four(indices, data, at + 4, factor)
+                for q in range(products.shape[1]):
+                    products[row, q] += _weighted(a, columns, q) + _weighted(b, columns, q)
+                at += 8
+            reached[row] = at
+    for row in range(len(products)):
+        for at in range(reached[row], spans[first + row, 1]):
+            value, column = np.float32(data[at] * factors[first + row] * unit), indices[at]
+            for q in range(products.shape[1]):
+                products[row, q] += value * columns[column, q]
+
+
+@inlined_kernel
+def _four(indices: Array, data: Array, at: int, factor: float) -> tuple[Any, ...]:
+    """Columns, and their values."""
+    i, j, m, n = np.uint64(at), np.uint64(at + 1), np.uint64(at + 2), np.uint64(at + 3)
+    a, b = np.float32(data[i] * factor), np.float32(data[j] * factor)
+    c, d = np.float32(data[m] * factor), np.float32(data[n] * factor)
+    return indices[i], indices[j], indices[m], indices[n], a, b, c, d
+
+
+@inlined_kernel
+def _weighted(four: tuple[Any, ...], columns: Array, q: int) -> Any:
+    i, j, m, n, a, b, c, d = four
+    return a * columns[i, q] + b * columns[j, q] + (c * columns[m, q] + d * columns[n, q])
 
 
 @kernel

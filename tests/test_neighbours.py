@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from cccdist.neighbours import METRICS, Points
+from cccdist.neighbours.points import METRICS, Points
 
 
 def features(kind):

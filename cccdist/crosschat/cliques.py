@@ -96,14 +96,14 @@ class Relations:
         return self._chain(nodes) is not None and not self._is_held(nodes)
 
     def _is_held(self, nodes: Array) -> bool:
-        return bool(self.holds[np.ix_(np.flatnonzero(self.holds[:, nodes[0]]), nodes)].all(axis=1).any())
+        return bool(self.holds[self.holds[:, nodes[0]]].take(nodes, axis=1).all(axis=1).any())
 
     def _chain(self, nodes: Array, last: Array | None = None) -> list[int] | None:
         """A chain of the least depth that starts at the first of `nodes`; its last link is flagged in `last`."""
         layers = [nodes[:1]]
         for depth in range(2, self.rules.min_depth + 1):
             steps = last if last is not None and depth == self.rules.min_depth else self._steps
-            layers.append(nodes[steps[np.ix_(layers[-1], nodes)].any(axis=0)])
+            layers.append(nodes[np.logical_or.reduce(steps[layers[-1]])[nodes]])
             if len(layers[-1]) == 0:
                 return None
         chain = [layers.pop()[0]]

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from cccdist.arrays import Array, even_slices, offsets_of
 from cccdist.engine.executor import Executor
 from cccdist.jit import kernel
-from cccdist.neighbours import Neighbours, Points
+from cccdist.neighbours.points import Neighbours, Points
 
 MOST_EXACT = 20_000
 _CELLS_PER_PART, _PARTS_PER_CELL = 512, 16

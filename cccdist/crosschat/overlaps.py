@@ -12,7 +12,7 @@ from cccdist.crosschat.pairs import Pairs
 from cccdist.crosschat.space import Space
 from cccdist.engine.executor import Executor
 from cccdist.engine.memory import require_memory
-from cccdist.jit import kernel
+from cccdist.jit import count_bits, kernel
 from cccdist.sketch.supports import WORD
 
 _WORDS_PER_TILE, _MOST_TASKS = 128, 8
@@ -106,10 +106,6 @@ def _add_shared(rows: Array, counts: Array) -> None:
     for i in range(len(rows)):
         for j in range(i, len(rows)):
             total = np.uint64(0)
-            for word in range(rows.shape[1]):  # LLVM knows this way of counting bits, and uses the processor's own.
-                x = rows[i, word] & rows[j, word]
-                x -= (x >> np.uint64(1)) & np.uint64(0x5555555555555555)
-                x = (x & np.uint64(0x3333333333333333)) + ((x >> np.uint64(2)) & np.uint64(0x3333333333333333))
-                x = (x + (x >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-                total += (x * np.uint64(0x0101010101010101)) >> np.uint64(56)
+            for word in range(rows.shape[1]):
+                total += count_bits(rows[i, word] & rows[j, word])
             counts[i, j] += np.int32(total)

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.sparse import csr_array
 
 from cccdist.arrays import Array
@@ -116,8 +117,8 @@ def are_correlated(components: Array, depths: Array, n_genes: int) -> bool:
 
 
 def _without_depth(components: Array, depths: Array) -> Array:
-    powers = _powers(depths)
-    return components - powers @ np.linalg.lstsq(powers.T @ powers, powers.T @ components, rcond=1e-12)[0]
+    basis = orth(_powers(depths)).astype(components.dtype)
+    return components - basis @ (basis.T @ components)
 
 
 def _powers(depths: Array) -> Array:

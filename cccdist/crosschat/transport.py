@@ -20,7 +20,7 @@ _ENTROPY = 0.1
 _N_FORMS = 4
 _BYTES_PER_TASK = 16 << 20
 _EDGES_PER_PRODUCT = 1 << 21
-_BYTES_PER_EDGE, _BYTES_PER_NODE, _BYTES_PER_SPOT = 16, 64, 4
+_BYTES_PER_EDGE, _BYTES_PER_NODE, _BYTES_PER_SPOT = 16, 96, 4
 
 # The pairs that compete, the amount that counts as 1, and how many of the four forms pose this problem.
 _Problem = tuple[tuple[int, ...], float, int]

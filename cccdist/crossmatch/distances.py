@@ -9,7 +9,8 @@ import numpy as np
 from cccdist.arrays import Array, even_slices
 from cccdist.crossmatch.ranks import ranks_of
 from cccdist.errors import InputError, suggestion
-from cccdist.neighbours import METRICS, Neighbours, Points, tie_key
+from cccdist.neighbours.kernels import tie_key
+from cccdist.neighbours.points import METRICS, Neighbours, Points
 
 Metric: TypeAlias = str | Callable[[Array, Array], float]
 

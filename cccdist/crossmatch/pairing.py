@@ -12,7 +12,7 @@ from cccdist.crossmatch.matching import Graph, Pairs, match
 from cccdist.engine.checkpoints import Saved
 from cccdist.engine.executor import Executor
 from cccdist.errors import InputError
-from cccdist.neighbours import Neighbours
+from cccdist.neighbours.points import Neighbours
 
 _BYTES_PER_CELL = 3_000
 _BYTES_PER_NEIGHBOUR = 32

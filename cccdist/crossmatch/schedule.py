@@ -13,7 +13,7 @@ from cccdist.crossmatch.pairing import BYTES_PER_THREAD, Pairing
 from cccdist.engine.checkpoints import Saved
 from cccdist.engine.executor import Executor
 from cccdist.engine.memory import as_size, require_memory
-from cccdist.neighbours import METRICS
+from cccdist.neighbours.points import METRICS
 
 _BYTES_OF_PROCESS = 350_000_000
 _BYTES_PER_ATLAS_ROW = 24

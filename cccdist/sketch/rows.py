@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from cccdist.arrays import Array, offsets_of
 from cccdist.io.labels import CellCodes
-from cccdist.jit import kernel
+from cccdist.jit import count_bits, kernel
 from cccdist.sketch.atlas import Atlas
 from cccdist.sketch.scan import Cells, scan
 from cccdist.sketch.values import Values
@@ -125,8 +125,7 @@ def _sort_rows(
             left, bits[word] = bits[word], 0
             while left:
                 rest = left & (left - one)
-                exponent = np.float64(left - rest).view(np.int64) >> 52  # Of the lowest bit, plus 1023.
-                gene, left = np.uint64(64 * word + exponent - 1023), rest
+                gene, left = np.uint64(64 * word) + count_bits(left - rest - one), rest
                 genes[end], values[end] = gene, stored[gene] * factors[row]
                 end += np.uint64(stored[gene] != 0)
                 stored[gene] = 0

@@ -100,7 +100,8 @@ class Slider:
                 nulls.append(type_nulls(pool, sides, self.scores, values, sizes, combinations.used_by(len(nulls))))
         type_pairs = np.argwhere(combinations.n_rows)
         by_window = type_pairs[np.argsort(type_pairs.max(axis=1), kind="stable")]
-        return destination.hold(number, score_pairs(combinations, self.scores, nulls, by_window))
+        by_partner = np.lexsort([by_window[:, 0] < by_window[:, 1], by_window.min(axis=1)])  # Windows share nulls.
+        return destination.hold(number, score_pairs(combinations, self.scores, nulls, by_window, by_partner))
 
     def write(self, destination: Destination, number: int, run: Run, tested: Tested, q_value: Array) -> Part:
         n_windows, study = len(run.expression.n_measured), self.study

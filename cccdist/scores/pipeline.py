@@ -61,18 +61,21 @@ def _test_part(
     number: int,
     type_pairs: Array,
 ) -> Tested:
-    return destination.hold(number, score_pairs(combinations, scores, nulls, type_pairs))
+    by_target = np.argsort(type_pairs[:, 1], kind="stable")  # A part has few sources.
+    return destination.hold(number, score_pairs(combinations, scores, nulls, type_pairs, by_target))
 
 
-def score_pairs(combinations: Combinations, scores: ScoreSet, nulls: list[TypeNulls], type_pairs: Array) -> Tested:
+def score_pairs(
+    combinations: Combinations, scores: ScoreSet, nulls: list[TypeNulls], type_pairs: Array, order: Array
+) -> Tested:
+    """The pairs are tested in `order`, which should keep nulls in the processor's cache. It changes no result."""
     chosen, n_scores = scores.as_array(), len(scores.scores)
     between = [combinations.between(source, target) for source, target in type_pairs]
     n_rows = np.array([len(rows) for rows in between], np.int64)
     numbers = np.empty((2 * n_scores + 1, n_rows.sum()))
-    # Windows share their nulls, which stay in the processor's cache while one partner meets them all.
     sources, targets = type_pairs.T
     starts = offsets_of(n_rows)
-    for at in np.lexsort([sources < targets, np.minimum(sources, targets)]):
+    for at in order:
         source, target, rows, start = sources[at], targets[at], between[at], starts[at]
         sender, receiver = tuple(nulls[source]), tuple(nulls[target])
         pair_p_values(combinations.sides.parts[rows], chosen, sender, receiver, source == target, numbers, start)  # type: ignore[arg-type]

@@ -32,17 +32,17 @@ def inlined_kernel(function: Function) -> Function:
     return _compile(function, inline="always")
 
 
-STACK_FLOATS = 32
+STACK_ITEMS = 32
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def stack_floats(_: Any) -> Any:
+def on_stack(_: Any, dtype: Any) -> Any:
     """A pointer to scratch until the calling kernel returns. Overlapping no array, it lets loops vectorise."""
 
     def allocate(context: Any, builder: Any, *_: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), size=STACK_FLOATS)
+        return cgutils.alloca_once(builder, context.get_data_type(dtype.instance_type), size=STACK_ITEMS)
 
-    return numba.types.CPointer(numba.float64)(), allocate
+    return numba.types.CPointer(dtype.instance_type)(dtype), allocate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -12,7 +12,8 @@ from scipy import stats
 
 import cccdist
 from cccdist.scores.fdr import benjamini_hochberg
-from cccdist.scores.kernels.distribution import joint_tail, null_at, survival
+from cccdist.scores.kernels.distribution import HEADER, new_lattice, null_at, survival
+from cccdist.scores.kernels.joint import joint_tail
 from cccdist.scores.kernels.mean_null import describe_values, mean_nulls
 from cccdist.scores.kernels.quantile_null import rank_tails
 from cccdist.scores.kernels.tails import combine_scores
@@ -136,3 +137,18 @@ def test_combination_keeps_tiny_p_values_and_one_score_as_it_is():
 def test_q_values_are_scipys_with_filtered_tests_as_ones(p_values, n_filtered):
     expected = stats.false_discovery_control(p_values + [1.0] * n_filtered)[: len(p_values)]
     np.testing.assert_allclose(benjamini_hochberg(np.array(p_values), len(p_values) + n_filtered), expected)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_joint_tail_on_lattices_is_the_sum_over_all_pairs_of_knots(seed):
+    rng = np.random.default_rng(seed)
+    nulls, knots, masses = [], [], []
+    for step in (1 / 256, 1 / 256 / (1 + seed % 2)):
+        masses.append(rng.dirichlet(np.ones(rng.integers(2, 150)))[1:])
+        knots.append(step * (rng.integers(1, 99) + np.arange(len(masses[-1]))))
+        nulls.append(new_lattice(knots[-1][0], step, len(masses[-1])))
+        nulls[-1][HEADER:-1] = masses[-1][::-1].cumsum()[::-1]
+    for weight, scores in [(0.5, np.add.outer(*knots) / 2), (0.0, np.outer(*knots))]:
+        for threshold in [scores.min() / 2, scores.min(), *rng.choice(scores.ravel(), 20), scores.max(), 9]:
+            expected = np.outer(*masses)[scores >= threshold].sum()
+            assert joint_tail(*nulls, weight, float(threshold)) == pytest.approx(expected, rel=1e-7, abs=1e-15)

@@ -9,6 +9,7 @@ from cccdist.jit import count_bits, inlined_kernel, kernel
 
 BIN_BITS = 13
 _ONE, _WORD_BITS, _IN_WORD = np.uint64(1), np.uint64(6), np.uint64(63)
+_Arrays = tuple[Array, Array, Array]
 
 
 class Histograms(NamedTuple):
@@ -20,7 +21,7 @@ class Histograms(NamedTuple):
 
     @classmethod
     def with_room(cls, n_histograms: int, n_entries: int) -> "Histograms":
-        return cls(np.zeros(n_histograms, np.uint32), np.empty(n_entries, np.uint16), np.empty(n_entries, np.uint32))
+        return cls(np.zeros(n_histograms, np.uint32), np.empty(n_entries, np.uint16), np.zeros(n_entries, np.uint32))
 
     def plus(self, other: "Histograms") -> "Histograms":
         """Entries that cancel are dropped."""
@@ -32,9 +33,10 @@ class Histograms(NamedTuple):
         _list_bins(keys, n_keys, bins)
         return self._plus((n_keys, bins, np.ones(1, np.uint32)))
 
-    def _plus(self, other: tuple[Array, Array, Array]) -> "Histograms":
+    def _plus(self, other: _Arrays) -> "Histograms":
         total = self.with_room(len(self.n_bins), len(self.bins) + len(other[1]))
-        n_entries = _add(self[:], other[:], total[:])
+        n_words = (int(max(self.bins.max(initial=0), other[1].max(initial=0))) >> int(_WORD_BITS)) + 1
+        n_entries = _add(self[:], other[:], n_words, total[:])
         # In place, where a slice would keep the unused room alive and a copy would double the peak.
         total.bins.resize(n_entries, refcheck=False)
         total.counts.resize(n_entries, refcheck=False)
@@ -57,11 +59,8 @@ def _list_bins(keys: Array, n_keys: Array, bins: Array) -> None:
 
 
 @inlined_kernel
-def _mark(marks: Array, number: np.uint64, low: np.uint64, high: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """Set a bin's bit, and widen the range of the words in use."""
-    word = number >> _WORD_BITS
-    marks[word] |= _ONE << (number & _IN_WORD)
-    return min(low, word), max(high, word + _ONE)
+def _mark(marks: Array, number: np.uint64) -> None:
+    marks[number >> _WORD_BITS] |= _ONE << (number & _IN_WORD)
 
 
 @inlined_kernel
@@ -71,15 +70,16 @@ def _entry_of(marks: Array, firsts: Array, number: np.uint64) -> np.uint64:
 
 
 @kernel
-def _add(left: tuple[Array, Array, Array], right: tuple[Array, Array, Array], out: tuple[Array, Array, Array]) -> int:
-    """Return the number of entries of `out`. On the right, bins may repeat in any order, and one count may serve all.
+def _add(left: _Arrays, right: _Arrays, n_words: int, out: _Arrays) -> int:
+    """Fill `out`, whose counts are zeros, and count its entries. All bins are below 64 * `n_words`.
 
+    On the right, bins may repeat in any order, and one count may serve them all.
     A bin's entry is its rank among the bits of the bins in use. Unlike the steps of a merge, no rank waits for another.
     """
     left_n, left_bins, left_counts = left
     right_n, right_bins, right_counts = right
     out_n, out_bins, out_counts = out
-    marks, firsts = np.zeros(1 << BIN_BITS - 6, np.uint64), np.empty(1 << BIN_BITS - 6, np.uint64)
+    marks, firsts = np.zeros(n_words, np.uint64), np.empty(n_words, np.uint64)
     stride = np.uint64(len(right_counts) > 1)
     left_end = right_end = end = np.uint64(0)
     for histogram in range(len(out_n)):
@@ -87,17 +87,14 @@ def _add(left: tuple[Array, Array, Array], right: tuple[Array, Array, Array], ou
             continue
         left_start, right_start, start = left_end, right_end, end
         left_end, right_end = left_start + left_n[histogram], right_start + right_n[histogram]
-        low, high = np.uint64(len(marks)), np.uint64(0)
         for at in range(left_start, left_end):
-            low, high = _mark(marks, np.uint64(left_bins[at]), low, high)
+            _mark(marks, np.uint64(left_bins[at]))
         for at in range(right_start, right_end):
-            low, high = _mark(marks, np.uint64(right_bins[at]), low, high)
-        for word in range(low, high):
+            _mark(marks, np.uint64(right_bins[at]))
+        for word in range(len(marks)):
             firsts[word] = end
             end += count_bits(marks[word])
 
-        for at in range(start, end):
-            out_counts[at] = 0
         for at in range(left_start, left_end):
             entry = _entry_of(marks, firsts, np.uint64(left_bins[at]))
             out_bins[entry], out_counts[entry] = left_bins[at], left_counts[at]
@@ -107,13 +104,14 @@ def _add(left: tuple[Array, Array, Array], right: tuple[Array, Array, Array], ou
             count = np.uint32(out_counts[entry] + right_counts[at * stride])
             out_bins[entry], out_counts[entry] = right_bins[at], count
             any_cancelled |= count == 0
-        for word in range(low, high):
+        for word in range(len(marks)):
             marks[word] = 0
 
         if any_cancelled:
             stop, end = end, start
             for at in range(start, stop):
                 count = out_counts[at]
+                out_counts[at] = 0
                 out_bins[end], out_counts[end] = out_bins[at], count
                 end += np.uint64(count != 0)
         out_n[histogram] = end - start

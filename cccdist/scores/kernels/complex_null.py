@@ -17,7 +17,6 @@ from cccdist.scores.kernels.distribution import (
     STEP,
     add_convolution,
     grid_of,
-    joint_tail,
     knot,
     new_lattice,
     new_smooth,
@@ -27,6 +26,7 @@ from cccdist.scores.kernels.distribution import (
     survival,
     survival_on,
 )
+from cccdist.scores.kernels.joint import joint_tail
 
 _NO_ZEROS = 1 - 1e-10
 

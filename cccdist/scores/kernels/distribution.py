@@ -13,17 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cccdist.arrays import Array
-from cccdist.jit import STACK_FLOATS, borrowing_kernel, inlined_kernel, kernel, stack_floats
+from cccdist.jit import borrowing_kernel, inlined_kernel, kernel
 
 SIZE, START, STEP, GROWTH, IS_LATTICE, MEAN, SD, HEADER = range(8)
 BULK_CELLS = 128
 CELLS = 224
 SMALLEST_P = 1e-300
 LOG_SMALLEST_P = -700.0
-# A sum stops when all that is left could not change it by more than this share.
-NEGLIGIBLE = 1e-8
 # Lattice values that differ by less than this share of a step are a tie, split only by rounding.
-_TIE = 1e-7
+TIE = 1e-7
 
 
 @kernel
@@ -111,16 +109,22 @@ def index_of(grid: Grid, x: float) -> float:
     return index
 
 
+@kernel
+def place_of(grid: Grid, x: float) -> tuple[np.uint32, float]:
+    """The entry of a null at or below x, and the weight of the next one, which on a lattice is 0."""
+    if grid.is_lattice:
+        index = min(max((x - grid.start) * grid.per_step + (1 - TIE), 0.0), grid.n_cells)
+        return np.uint32(HEADER + np.int32(index)), 0.0
+    index = min(max(index_of(grid, x), 0.0), grid.n_cells)
+    cell = np.int32(min(index, grid.n_cells - 1))
+    return np.uint32(HEADER + cell), index - cell
+
+
 @borrowing_kernel
 def survival_on(grid: Grid, null: Array, x: float) -> float:
     """P(X >= x and X > 0)."""
-    if grid.is_lattice:
-        index = min(max((x - grid.start) * grid.per_step + (1 - _TIE), 0.0), grid.n_cells)
-        return null[np.uint32(HEADER + np.int32(index))]
-    index = min(max(index_of(grid, x), 0.0), grid.n_cells)
-    cell = np.int32(min(index, grid.n_cells - 1))
-    share = index - cell
-    return null[np.uint32(HEADER + cell)] * (1 - share) + null[np.uint32(HEADER + 1 + cell)] * share
+    place, share = place_of(grid, x)
+    return null[place] if grid.is_lattice else null[place] * (1 - share) + null[np.uint32(place + 1)] * share
 
 
 @kernel
@@ -138,55 +142,6 @@ def set_moments(null: Array) -> None:
     for cell in range(len(null) - HEADER - 1):
         variance += (null[HEADER + cell] - null[HEADER + cell + 1]) * (centre(grid, cell) - mean) ** 2
     null[MEAN], null[SD] = mean, math.sqrt(max(variance, 0.0))
-
-
-@borrowing_kernel
-def joint_tail(a: Array, b: Array, weight_a: float, threshold: float) -> float:
-    """For independent A and B, P(A > 0, B > 0, and their combination >= threshold).
-
-    The combination is weight_a * A + (1 - weight_a) * B, or A * B if `weight_a` is 0.
-    """
-    is_product = weight_a == 0
-    # Summing over the narrower null leaves the interpolation to the smoother one. The choice does not depend
-    # on the threshold, so the tail falls as the threshold rises.
-    if a[IS_LATTICE]:
-        swap = len(a) > len(b)
-    elif is_product:
-        swap = a[STEP] * b[MEAN] > b[STEP] * a[MEAN]
-    else:
-        swap = a[STEP] * weight_a > b[STEP] * (1 - weight_a)
-    if swap:
-        a, b, weight_a = b, a, 1 - weight_a
-    grid_a, grid_b = grid_of(a), grid_of(b)
-    # Below the first of these values of A no B reaches the threshold, and above the second every B does.
-    too_low = _needed(knot(grid_b, grid_b.n_cells), 1 - weight_a, threshold, is_product)
-    ample = _needed(grid_b.start, 1 - weight_a, threshold, is_product)
-    first = int(min(max(index_of(grid_a, too_low) - 1, 0.0), grid_a.n_cells))
-    end = int(min(max(index_of(grid_a, ample) + 2, 0.0), grid_a.n_cells))
-    # A few more cells cost less than a loop over the last ones alone.
-    whole_vectors = end - first + (first - end) % (STACK_FLOATS // 2)
-    end = min(first + whole_vectors, int(grid_a.n_cells))
-    first = max(end - whole_vectors, 0)
-    # Sums side by side vectorise the loop without leaving their order, and so their last bits, to the compiler.
-    sums, tail = stack_floats(), a[HEADER + end] * b[HEADER]
-    for lane in range(STACK_FLOATS):
-        sums[lane] = 0
-    for start in range(first, end, STACK_FLOATS):
-        if a[HEADER + start] * b[HEADER] < NEGLIGIBLE * (sums[0] + sums[STACK_FLOATS - 1]):
-            break
-        for lane in range(min(STACK_FLOATS, end - start)):
-            needed = _needed(centre(grid_a, np.int32(start + lane)), weight_a, threshold, is_product)
-            mass = a[np.uint64(HEADER + start + lane)] - a[np.uint64(HEADER + start + lane + 1)]
-            sums[lane] += mass * survival_on(grid_b, b, needed)
-    for lane in range(min(STACK_FLOATS, end - first)):
-        tail += sums[lane]
-    return tail
-
-
-@kernel
-def _needed(value: float, weight: float, threshold: float, is_product: bool) -> float:
-    """What the other side must be to reach the threshold, beside a value of this weight."""
-    return threshold / value if is_product else (threshold - weight * value) * (1 / (1 - weight))
 
 
 @kernel

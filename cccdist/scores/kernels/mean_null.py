@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from cccdist.arrays import Array
-from cccdist.jit import borrowing_kernel, inlined_kernel, kernel, stack_floats
+from cccdist.jit import borrowing_kernel, inlined_kernel, kernel, on_stack
 from cccdist.scores.kernels.distribution import (
     CELLS,
     HEADER,
@@ -143,7 +143,7 @@ def _add_term(
         # The tables draw with replacement, so they are narrowed to the true standard deviation.
         table_sd = math.sqrt(fewer * statistics[TABLE_VARIANCE] + 1 / 12)
         table_centre = fewer * (statistics[AVERAGE] - statistics[LOWEST]) / statistics[RANGE] * _VALUE_STEPS + 0.5
-    added, sign, three_over_skew = stack_floats(), 1 if fewer == draws else -1, 3 / skew
+    added, sign, three_over_skew = on_stack(np.float64), 1 if fewer == draws else -1, 3 / skew
     # In blocks with no early exit, which are vectorised.
     for start in range(max(int(terms[FIRST, term]), knots[0]), knots[1] if fewer else 0, _KNOTS_PER_BLOCK):
         n_knots = min(_KNOTS_PER_BLOCK, knots[1] - start)

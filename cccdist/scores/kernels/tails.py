@@ -13,10 +13,10 @@ from cccdist.scores.kernels.distribution import (
     SMALLEST_P,
     centre,
     grid_of,
-    joint_tail,
     null_at,
     survival,
 )
+from cccdist.scores.kernels.joint import joint_tail
 
 # Columns of a row of `parts`: the sides of an interaction. Where they have genes in common, also those genes
 # and what is left of each side (-1 for nothing), with the number of genes in each of the three.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
 from cccdist.arrays import Array, offsets_of, weighted_slices
 from cccdist.crosschat.sinkhorn import Network
@@ -44,9 +44,11 @@ def transport(amounts: Any, ligands: Array, receptors: Array, distances: Any, gr
     if len(ligands) == 0:
         return csr_array((0, groups.shape[1] ** 2))
     distinct, position = np.unique(np.column_stack([ligands, receptors]), axis=0, return_inverse=True)
-    affinity = distances.copy()
-    affinity.data = np.exp(-distances.data / (distances.data.max() or 1) / _ENTROPY).astype(np.float32)
-    tissue = _Tissue(amounts, distinct[:, 0], distinct[:, 1], affinity, groups)
+    order = reverse_cuthill_mckee(distances, symmetric_mode=True)  # Puts neighbours near each other in memory.
+    affinity, amounts = distances[order][:, order], amounts[order]
+    affinity.data = np.exp(-affinity.data / (affinity.data.max() or 1) / _ENTROPY).astype(np.float32)
+    amounts.sort_indices()
+    tissue = _Tissue(amounts, distinct[:, 0], distinct[:, 1], affinity, groups[order])
     problems = _problems(tissue)
     sizes = _sizes(tissue, problems)
     job = f"transport between {amounts.shape[0]:,} spots with {distances.nnz / amounts.shape[0]:,.0f} neighbours each"

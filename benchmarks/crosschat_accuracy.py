@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,15 @@ import anndata
 import numpy as np
 import pandas as pd
 from crosschat_simulations import nested_clusters, planted_trees
+from crosschat_steps import log_counts
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 import cccdist
+from cccdist.crosschat.embedding import Projection, directions, variable_genes
 from cccdist.crosschat.louvain import adjusted_rand
+from cccdist.crosschat.nearby import nearest_cells
+from cccdist.engine.executor import Executor
 
 
 def agreement(first: Any, second: Any) -> float:
@@ -79,6 +85,34 @@ def noise(_: Path) -> None:
         print(f"{n_cells:,} cells: levels in {sum(len(each.parents) > 0 for each in results)} of 12 runs", flush=True)
 
 
+def types(_: Path) -> None:
+    for n_cells in (3_000, 30_000):
+        for seed in range(3):
+            atlas = cccdist.simulate(n_cells=n_cells, n_types=20, type_spread=0.7, seed=seed)
+            levels = levels_of(cccdist.hierarchy(atlas, quiet=True))
+            scores = [(each.nunique(), round(agreement(each, atlas.obs["cell_type"]), 3)) for each in levels]
+            print(f"{n_cells:,} cells in 20 uniform types, seed {seed}: clusters and ARI {scores}", flush=True)
+
+
+def neighbours(_: Path) -> None:
+    batches = (
+        log_counts(cccdist.simulate(n_cells=20_000, n_types=20, type_spread=0.7, batch=at).X) for at in range(50)
+    )
+    genes = variable_genes([first := next(batches)])
+    projection = Projection.fit(first[:, genes])
+    components = np.vstack([projection.apply(logs[:, genes]) for logs in chain([first], batches)])
+    noise = np.random.default_rng(0).standard_normal((300_000, 50), np.float32)
+    for name, features in (("20 types", directions(components)), ("noise", directions(noise))):
+        for n_cells in (n for n in (30_000, 300_000, 1_000_000) if n <= len(features)):
+            found = nearest_cells(features[:n_cells], 15, 0, Executor(quiet=True)).distances[:500]
+            rows = (
+                row for some in np.split(features[:500], 10) for row in cdist(some, features[:n_cells], "sqeuclidean")
+            )
+            exact = np.array([np.partition(row, 15)[15] for row in rows])
+            recall = (found <= exact[:, None] * (1 + 1e-9)).mean()
+            print(f"{name}, {n_cells:,} cells: {recall:.1%} of the 15 nearest, for 500 cells", flush=True)
+
+
 def real(folder: Path) -> None:
     atlas = anndata.read_h5ad(folder / "cells/pbmc3k.h5ad")
     for genes in ("all", "ligands", "receptors"):
@@ -93,7 +127,7 @@ def real(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (nested, trees, noise, real)}
+    parts = {part.__name__: part for part in (nested, trees, noise, types, neighbours, real)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, default=Path(), help="holds cells/pbmc3k.h5ad and spatial/mob_st.h5ad")

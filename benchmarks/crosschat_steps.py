@@ -17,7 +17,7 @@ def cells(out: str, graph: str) -> None:
 
     atlas = cccdist.simulate(n_cells=3_000, n_types=12, n_genes=14_000, type_spread=0.3)
     atlas.write_h5ad(out)
-    logs = _logs(atlas.X)
+    logs = log_counts(atlas.X)
     logs = logs[:, variable_genes([logs])]
     features = directions(Projection.fit(logs).apply(logs))
     sparse.save_npz(graph, sparse.csr_matrix(neighbour_graph(features, 15, 0.05, 0, Executor(quiet=True))))
@@ -36,7 +36,7 @@ def tissue(out: str, side: str) -> None:
 
     n, rng = int(side) ** 2, np.random.default_rng(0)
     atlas = cccdist.simulate(n_cells=n, n_types=8, type_spread=0.7)
-    atlas.X = sparse.csr_matrix(_logs(atlas.X))
+    atlas.X = sparse.csr_matrix(log_counts(atlas.X))
     places = np.argsort(np.argsort(atlas.obs["cell_type"].cat.codes.to_numpy() + rng.normal(0, 0.4, n)))
     atlas.obsm["spatial"] = np.column_stack(divmod(places, int(side))).astype(float)
     atlas.write_h5ad(out)
@@ -71,7 +71,7 @@ def plans(path: str, pairs_path: str, radius: str, out: str) -> None:
     sparse.save_npz(out, sparse.csr_matrix(mass.reshape((len(pairs) * n, n))))
 
 
-def _logs(counts: sparse.csr_matrix) -> sparse.csr_array:
+def log_counts(counts: sparse.csr_matrix) -> sparse.csr_array:
     logs = sparse.csr_array(counts, copy=True)
     logs.data = np.log1p(logs.data * np.repeat(1e4 / logs.sum(axis=1), np.diff(logs.indptr))).astype(np.float32)
     return logs

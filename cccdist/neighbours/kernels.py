@@ -5,26 +5,42 @@ from typing import Any
 import numpy as np
 
 from cccdist.arrays import Array
-from cccdist.jit import inlined_kernel, kernel, summing_kernel
+from cccdist.jit import STACK_ITEMS, inlined_kernel, kernel, on_stack
 
 _STRIP = 1024
 # Where each row starts and stops, the columns of the values (none if dense), the values, and a factor for each row.
 Rows = tuple[Array, Array, Array, Array]
 
 
-@summing_kernel
+@kernel
 def _compare(rows: Rows, row: Any, point: Array) -> tuple[float, float]:
-    """Over the columns that a row stores: its squared distance from a dense point, and that point's squared norm."""
+    """Over the columns that a row stores: its squared distance from a dense point, and that point's squared norm.
+
+    Sums run side by side. Left to the compiler's order, their last bits would differ between processes.
+    """
     spans, indices, data, factors = rows
     values, columns = data[spans[row, 0] : spans[row, 1]], indices[spans[row, 0] : spans[row, 1]]
     apart, covered, factor = 0.0, 0.0, factors[row]
     if len(indices):
-        for at in range(len(values)):
+        for step in range(len(values) // 4):
+            (i, j, m, n), (a, b, c, d) = _four(columns, 4 * step), _four(values, 4 * step)
+            p, q, r, s = point[i], point[j], point[m], point[n]
+            apart += (a * factor - p) ** 2 + (b * factor - q) ** 2 + ((c * factor - r) ** 2 + (d * factor - s) ** 2)
+            covered += p * p + q * q + (r * r + s * s)
+        for at in range(len(values) // 4 * 4, len(values)):
             apart += (values[at] * factor - point[columns[at]]) ** 2
             covered += point[columns[at]] ** 2
-    else:
-        for at in range(len(values)):
-            apart += (values[at] * factor - point[at]) ** 2
+        return apart, covered
+    sums, n_whole = on_stack(np.float64), len(values) - len(values) % STACK_ITEMS
+    for lane in range(STACK_ITEMS):
+        sums[lane] = 0
+    for start in range(0, n_whole, STACK_ITEMS):
+        for lane in range(STACK_ITEMS):
+            sums[lane] += (values[np.uint64(start + lane)] * factor - point[np.uint64(start + lane)]) ** 2
+    for at in range(np.uint64(n_whole), np.uint64(len(values))):
+        apart += (values[at] * factor - point[at]) ** 2
+    for lane in range(STACK_ITEMS):
+        apart += sums[lane]
     return apart, covered
 
 
@@ -60,7 +76,7 @@ def multiply_sparse(rows: Rows, first: int, unit: float, columns: Array, product
         for row in range(len(products)):
             at, end, factor = reached[row], spans[first + row, 1], factors[first + row] * unit
             while at + 8 <= end and indices[at] < strip_end:  # Eight at a time, as storing the sums is slow.
-                a, b = _four(indices, data, at, factor), _four(indices, data, at + 4, factor)
+                a, b = _terms(indices, data, at, factor), _terms(indices, data, at + 4, factor)
                 for q in range(products.shape[1]):
                     products[row, q] += _weighted(a, columns, q) + _weighted(b, columns, q)
                 at += 8
@@ -73,17 +89,21 @@ def multiply_sparse(rows: Rows, first: int, unit: float, columns: Array, product
 
 
 @inlined_kernel
-def _four(indices: Array, data: Array, at: int, factor: float) -> tuple[Any, ...]:
-    """Columns, and their values."""
-    i, j, m, n = np.uint64(at), np.uint64(at + 1), np.uint64(at + 2), np.uint64(at + 3)
-    a, b = np.float32(data[i] * factor), np.float32(data[j] * factor)
-    c, d = np.float32(data[m] * factor), np.float32(data[n] * factor)
-    return indices[i], indices[j], indices[m], indices[n], a, b, c, d
+def _four(items: Array, at: int) -> tuple[Any, ...]:
+    return items[np.uint64(at)], items[np.uint64(at + 1)], items[np.uint64(at + 2)], items[np.uint64(at + 3)]
 
 
 @inlined_kernel
-def _weighted(four: tuple[Any, ...], columns: Array, q: int) -> Any:
-    i, j, m, n, a, b, c, d = four
+def _terms(indices: Array, data: Array, at: int, factor: float) -> tuple[Any, ...]:
+    """Four columns, and their values."""
+    a, b, c, d = _four(data, at)
+    values = np.float32(a * factor), np.float32(b * factor), np.float32(c * factor), np.float32(d * factor)
+    return _four(indices, at), values
+
+
+@inlined_kernel
+def _weighted(terms: tuple[Any, ...], columns: Array, q: int) -> Any:
+    (i, j, m, n), (a, b, c, d) = terms
     return a * columns[i, q] + b * columns[j, q] + (c * columns[m, q] + d * columns[n, q])
 
 

@@ -16,8 +16,8 @@ from scipy.spatial.distance import cdist
 
 import cccdist
 from cccdist.crosschat.embedding import Projection, directions, variable_genes
-from cccdist.crosschat.louvain import adjusted_rand
 from cccdist.crosschat.nearby import nearest_cells
+from cccdist.crosschat.partitions import adjusted_rand
 from cccdist.engine.executor import Executor
 
 

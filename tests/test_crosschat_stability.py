@@ -11,7 +11,8 @@ from scipy.stats import entropy
 
 from cccdist.crosschat import nearby, stability
 from cccdist.crosschat.embedding import Projection, neighbour_graph
-from cccdist.crosschat.louvain import Graph, adjusted_rand, louvain, variation
+from cccdist.crosschat.louvain import Graph, louvain
+from cccdist.crosschat.partitions import adjusted_rand, variation
 from cccdist.crosschat.scales import choose_levels
 from cccdist.crosschat.stability import Scan, scan_times
 from cccdist.engine.executor import Executor

@@ -33,11 +33,10 @@ def by_gene(matrix):
 def test_rows_are_logs_in_the_order_of_the_atlas(layout, matrix, monkeypatch):
     monkeypatch.setattr(scan, "task_values", lambda *_: 40)
     found = gathered(matrix, layout)
-    np.testing.assert_allclose(found.matrix.toarray(), np.log1p(by_gene(np.expm1(logs_of(COUNTS)))), rtol=1e-6)
-    np.testing.assert_array_equal(found.rows, KEPT)
-    np.testing.assert_array_equal(found.codes, KEPT % 4 == 2)
+    np.testing.assert_allclose(found.toarray(), np.log1p(by_gene(np.expm1(logs_of(COUNTS)))), rtol=1e-6)
+    assert found.has_canonical_format
 
 
 def test_features_that_are_not_counts_stay_as_given():
     found = gathered(100 * COUNTS - 50, np.asarray, as_features=True, dense=True)
-    np.testing.assert_array_equal(found.matrix, by_gene(100 * COUNTS - 50))
+    np.testing.assert_array_equal(found, by_gene(100 * COUNTS - 50))

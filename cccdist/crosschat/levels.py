@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from cccdist.arrays import Array, offsets_of
 from cccdist.crosschat.cells import Kept
-from cccdist.crosschat.louvain import overlaps
+from cccdist.crosschat.partitions import overlaps
 from cccdist.errors import InputError
 from cccdist.io.results import text_column
 

@@ -121,7 +121,7 @@ class Pairs:
 
     def read(self, atlas: Atlas, kept: Kept) -> Any:
         """CSC [cells, genes], log-normalised."""
-        return gather_rows(atlas, kept.codes(), self.gene_of_column, len(self.genes)).matrix.tocsc()
+        return gather_rows(atlas, kept.codes(), self.gene_of_column, len(self.genes)).tocsc()
 
     def genes_that_count(self) -> Any:
         """CSR [sides, genes]: a side's subunits, and the cofactors of its pairs."""

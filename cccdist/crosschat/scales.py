@@ -7,7 +7,7 @@ from scipy.linalg import orth
 from scipy.sparse import csr_array
 
 from cccdist.arrays import Array
-from cccdist.crosschat.louvain import adjusted_rand, overlaps
+from cccdist.crosschat.partitions import adjusted_rand, overlaps
 from cccdist.crosschat.stability import Scan
 
 MOST_NVI = 0.1

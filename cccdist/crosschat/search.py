@@ -102,7 +102,7 @@ class Search:
         def read(cells: Array | slice, genes: Array) -> Any:
             position = np.full(n_genes + 1, ABSENT, np.int32)
             position[genes] = np.arange(len(genes))
-            return gather_rows(atlas, kept.codes(cells), [position[each] for each in columns], len(genes)).matrix
+            return gather_rows(atlas, kept.codes(cells), [position[each] for each in columns], len(genes))
 
         sample = np.sort(np.random.default_rng([self.seed, 5]).permutation(len(kept))[:_CELLS_TO_FIT])
         batches = (read(sample[some], candidates) for some in even_slices(len(sample), _CELLS_WITH_ALL_GENES))

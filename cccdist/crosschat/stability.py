@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cccdist.arrays import Array
-from cccdist.crosschat.louvain import Graph, louvain, singletons, variation
+from cccdist.crosschat.louvain import Graph, louvain, singletons
+from cccdist.crosschat.partitions import variation
 from cccdist.engine.checkpoints import Saved
 from cccdist.engine.executor import Executor
 

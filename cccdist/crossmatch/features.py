@@ -94,7 +94,7 @@ class Features:
             return _on_its_grid(self._read_arrays(self.arrays, masks))
         codes = [replace(each, kept=np.packbits(mask)) for each, mask in zip(codes, masks, strict=True)]
         found = gather_rows(self.atlas, codes, self.feature_of_column, self.width, values=self.values, dense=self.dense)
-        return _on_its_grid(found.matrix) if self.values[0].kind == "given" else found.matrix
+        return _on_its_grid(found) if self.values[0].kind == "given" else found
 
     def _read_arrays(self, places: list[Place], masks: list[Array]) -> Array:
         matrix, filled = np.empty((sum(map(np.count_nonzero, masks)), self.width), _float_type(places)), 0

@@ -16,19 +16,9 @@ from cccdist.sketch.scan import Cells, scan
 from cccdist.sketch.values import Values
 
 
-class Rows(NamedTuple):
-    matrix: Any
-    """float32[cells, genes], in the atlas's order: a canonical SciPy CSR array, or a NumPy one if that was asked."""
-    rows: Array
-    """Each cell's row in the atlas."""
-    codes: Array
-
-
 class _Part(NamedTuple):
-    """Dense parts have neither lengths nor indices."""
+    """Dense parts have no indices."""
 
-    rows: Array
-    codes: Array
     lengths: Array
     indices: Array
     data: Array
@@ -42,9 +32,10 @@ def gather_rows(
     *,
     values: Sequence[Values] | None = None,
     dense: bool = False,
-) -> Rows:
+) -> Any:
     """The cells whose code, and the columns whose gene, is not negative, on the scale of `run`. `values` is `scan`'s.
 
+    They come as float32[cells, genes], in the atlas's order: a canonical CSR array, or a NumPy one if `dense`.
     A cell's library size comes from all its columns. Memory peaks at twice the size of the result.
     """
     kinds = {each.kind for each in values or atlas.values}
@@ -52,11 +43,11 @@ def gather_rows(
     # Saved rows would be a second copy of the matrix, and no quicker to read.
     parts = scan(atlas, codes, gene_of_column, gathering, "Reading cells", values, resumable=False)
     part = _Part(*map(np.concatenate, zip(*parts, strict=True)))
-    shape = len(part.rows), n_genes
+    shape = len(part.lengths), n_genes
     if dense:
-        return Rows(part.data.reshape(shape), part.rows, part.codes)
+        return part.data.reshape(shape)
     indptr = offsets_of(part.lengths).astype(np.int32 if len(part.data) < 2**31 else np.int64)
-    return Rows(csr_array((part.data, part.indices, indptr), shape=shape), part.rows, part.codes)
+    return csr_array((part.data, part.indices, indptr), shape=shape)
 
 
 @dataclass(frozen=True)
@@ -85,8 +76,8 @@ class _Gathering:
         values = (np.log1p(values, out=values) if are_scaled else values).astype(np.float32)
         if self.dense:
             values = csr_array((values, genes, offsets_of(lengths)), shape=(len(kept), self.n_genes)).toarray().ravel()
-            lengths = genes = np.zeros(0, np.int32)
-        return _Part(cells.first_row + kept, cells.codes[kept], lengths, genes, values)
+            genes = np.zeros(0, np.int32)
+        return _Part(lengths, genes, values)
 
 
 @kernel

@@ -20,28 +20,23 @@ def _compare(rows: Rows, row: Any, point: Array) -> tuple[float, float]:
     """
     spans, indices, data, factors = rows
     values, columns = data[spans[row, 0] : spans[row, 1]], indices[spans[row, 0] : spans[row, 1]]
-    apart, covered, factor = 0.0, 0.0, factors[row]
-    if len(indices):
-        for step in range(len(values) // 4):
-            (i, j, m, n), (a, b, c, d) = _four(columns, 4 * step), _four(values, 4 * step)
-            p, q, r, s = point[i], point[j], point[m], point[n]
-            apart += (a * factor - p) ** 2 + (b * factor - q) ** 2 + ((c * factor - r) ** 2 + (d * factor - s) ** 2)
-            covered += p * p + q * q + (r * r + s * s)
-        for at in range(len(values) // 4 * 4, len(values)):
-            apart += (values[at] * factor - point[columns[at]]) ** 2
-            covered += point[columns[at]] ** 2
-        return apart, covered
-    sums, n_whole = on_stack(np.float64), len(values) - len(values) % STACK_ITEMS
+    apart, covered, factor = on_stack(np.float64), on_stack(np.float64), factors[row]
     for lane in range(STACK_ITEMS):
-        sums[lane] = 0
-    for start in range(0, n_whole, STACK_ITEMS):
-        for lane in range(STACK_ITEMS):
-            sums[lane] += (values[np.uint64(start + lane)] * factor - point[np.uint64(start + lane)]) ** 2
-    for at in range(np.uint64(n_whole), np.uint64(len(values))):
-        apart += (values[at] * factor - point[at]) ** 2
+        apart[lane] = covered[lane] = 0
+    for start in range(0, len(values), STACK_ITEMS):
+        n_lanes = min(STACK_ITEMS, len(values) - start)
+        if len(indices):
+            for lane in range(n_lanes):
+                other = point[columns[np.uint64(start + lane)]]
+                apart[lane] += (values[np.uint64(start + lane)] * factor - other) ** 2
+                covered[lane] += other**2
+        else:
+            for lane in range(n_lanes):
+                apart[lane] += (values[np.uint64(start + lane)] * factor - point[np.uint64(start + lane)]) ** 2
+    all_apart, all_covered = 0.0, 0.0
     for lane in range(STACK_ITEMS):
-        apart += sums[lane]
-    return apart, covered
+        all_apart, all_covered = all_apart + apart[lane], all_covered + covered[lane]
+    return all_apart, all_covered
 
 
 @kernel

@@ -73,8 +73,5 @@ class Kept:
 
     def measured(self, gene_of_column: Sequence[Array], n_genes: int) -> Array:
         """bool[genes]: in every input that has kept cells. Elsewhere a gene's absence would pass for a pattern."""
-        everywhere = np.ones(n_genes, bool)
-        for at in np.unique(self.source_of):
-            for columns in self.sources[at].measured_columns():
-                everywhere &= np.isin(np.arange(n_genes), gene_of_column[at][columns])
-        return everywhere
+        measured = [self.sources[at].measured_genes(gene_of_column[at], n_genes) for at in np.unique(self.source_of)]
+        return np.logical_and.reduce(np.vstack(measured))

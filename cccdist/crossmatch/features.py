@@ -117,8 +117,7 @@ def _shared_genes(atlas: Atlas, genes: list[str] | None) -> tuple[list[Array], l
     names = distinct_genes(atlas.gene_names) if genes is None else _as_spelled(genes, atlas)
     positions, shared = atlas.gene_positions(names), np.ones(len(names) + 1, bool)
     for source, own in zip(atlas.sources, positions, strict=True):
-        for measured in source.measured_columns():
-            shared &= np.isin(np.arange(len(shared)), own[measured])
+        shared &= source.measured_genes(own, len(shared)).all(axis=0)
     order = list(dict.fromkeys(positions[0][shared[positions[0]]].tolist()))
     missing = [name for name, found in zip(names, shared, strict=False) if not found]
     if not order:

@@ -61,6 +61,10 @@ class Source:
         """bool[origins, columns]. Most inputs have one origin, which measured every column."""
         return np.ones((1, self.matrix.shape[1]), bool) if self.measured is None else self.measured.to_numpy(bool).T
 
+    def measured_genes(self, gene_of_column: Array, n_genes: int) -> Array:
+        """bool[origins, genes]. A column whose gene is negative is none of them."""
+        return np.array([np.isin(np.arange(n_genes), gene_of_column[columns]) for columns in self.measured_columns()])
+
     @property
     def origin_codes(self) -> dict[str, int] | None:
         """The row of `measured_columns` for each value of obs[ORIGIN_COLUMN]."""

@@ -27,9 +27,7 @@ class Coverage:
         for source, groups, genes in zip(atlas.sources, labels.codes, gene_of_column, strict=True):
             origins = {name: origin * n_groups for name, origin in (source.origin_codes or {}).items()}
             codes.append(replace(groups, offset=len(measured) * n_groups, origin_offsets=origins))
-            for columns in source.measured_columns():
-                measured.append(np.zeros(n_genes, bool))
-                measured[-1][genes[columns & (genes >= 0)]] = True
+            measured.extend(source.measured_genes(genes, n_genes))
         return cls(codes, np.array(measured), n_groups)
 
     @property

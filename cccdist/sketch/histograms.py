@@ -42,7 +42,7 @@ class SketchReduction:
         keys, n_keys = np.empty(0, np.uint64), 0
         # Emptying the buffer visits every histogram and all its entries, so with many it is larger.
         room = _BUFFERED_KEYS * min(1 + sums.size // _HISTOGRAMS_PER_BUFFER, 8)
-        for block, scales, codes, gene_of_column, _ in cells:
+        for block, scales, codes, gene_of_column in cells:
             for groups in np.ascontiguousarray(np.atleast_2d(codes.T)):
                 if n_keys + len(block.data) > len(keys):
                     histograms, n_keys = histograms.plus_keys(keys[:n_keys]) if n_keys else histograms, 0

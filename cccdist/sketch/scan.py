@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from cccdist.arrays import Array, offsets_of
+from cccdist.arrays import Array
 from cccdist.engine.checkpoints import Saved
 from cccdist.engine.executor import CORES
 from cccdist.io.labels import CellCodes
@@ -32,8 +32,6 @@ class Cells(NamedTuple):
     scales: Array
     codes: Array
     gene_of_column: Array
-    first_row: int
-    """The number of the block's first row in the whole atlas, whose sources follow one another."""
 
 
 class Reduction(Protocol[Partial]):
@@ -54,15 +52,13 @@ class _Span:
     rows: slice
     codes: CellCodes
     gene_of_column: Array
-    rows_before_source: int
 
     def cells(self) -> Iterator[Cells]:
         codes = self.codes.read()
         for block in self.matrix.blocks(self.rows):
             rows = slice(block.rows.start - self.rows.start, block.rows.stop - self.rows.start)
-            first_row = self.rows_before_source + block.rows.start
             scales = self.values.scales(block) if self.scales is None else self.scales[rows]
-            yield Cells(block, scales, codes[rows], self.gene_of_column, first_row)
+            yield Cells(block, scales, codes[rows], self.gene_of_column)
 
 
 def scan(
@@ -81,12 +77,11 @@ def scan(
     of entries that every outcome has, however few its rows.
     """
     size, genes = task_values(atlas, outcome_size), [each.astype(np.int32, copy=False) for each in gene_of_column]
-    starts = offsets_of([source.matrix.shape[0] for source in atlas.sources])[:-1].tolist()
     values = values or atlas.values
     spans = [
-        _Span(matrix.for_task(rows), own, None if scales is None else scales[rows], rows, part, source_genes, start)
-        for (matrix, scales), own, source_codes, source_genes, start in zip(
-            atlas.by_row(values, genes), values, codes, genes, starts, strict=True
+        _Span(matrix.for_task(rows), own, None if scales is None else scales[rows], rows, part, source_genes)
+        for (matrix, scales), own, source_codes, source_genes in zip(
+            atlas.by_row(values, genes), values, codes, genes, strict=True
         )
         for rows in matrix.spans(size)
         if (part := source_codes.part(rows))

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from harness import CCCDIST, HERE, Bench, measure
+from harness import CCCDIST, HERE, Bench, compare, measure
 
 SIZES = "B3k", "B30k", "B300k"
 FORMS = "gzip", "default", "csc", "dense", "60000genes", "5000values", "450types", "raretypes", "sorted", "10000pairs"
@@ -90,6 +90,9 @@ def first_row(result: Path) -> dict[str, str]:
 
 def survey(bench: Bench, title: str, name: str, job: Job, *, n_calls: int = 0) -> None:
     command, inputs, options = job
+    for each in inputs:
+        if each.parent == bench.work:
+            bench.workload(each.name)  # Earlier jobs may have pushed it out of the page cache.
     out = bench.work / "survey" / (f"{name}.html" if name == "report" else name)
     if name == "explain":
         options = first_row(inputs[0])
@@ -101,6 +104,8 @@ def survey(bench: Bench, title: str, name: str, job: Job, *, n_calls: int = 0) -
     if inputs[0].suffix in (".h5ad", ".zarr"):
         parts = [float(each) for each in measure(sys.executable, HERE / "floor.py", inputs[0], out).output.split()]
         line += f"; floor {' + '.join(f'{part:.2f}' for part in parts)}, {cost.cpu / sum(parts):4.1f}x"
+    if command == "run":
+        line += f"; {json.loads((out / 'manifest.json').read_text())['tables']['interactions']:,} rows"
     if n_calls:
         called = measure(sys.executable, "-c", CALL, json.dumps([command, inputs, options, n_calls], default=str))
         line += f"; Python {float(called.output.split()[-1]):.2f} CPU s"
@@ -108,7 +113,7 @@ def survey(bench: Bench, title: str, name: str, job: Job, *, n_calls: int = 0) -
 
 
 def main() -> None:
-    bench = Bench.from_command_line(__doc__, ["warm", *SIZES, "shapes"])
+    bench = Bench.from_command_line(__doc__, ["warm", *SIZES, "shapes", "markers"])
     (bench.work / "survey").mkdir(exist_ok=True)
     if bench.wants("warm"):
         for name, job in jobs(bench, SIZES[0]).items():
@@ -128,6 +133,10 @@ def main() -> None:
                 "run",
                 ("run", [data], {"cell_type": "cell_type", "db": db}),
             )
+    if bench.wants("markers"):
+        data = bench.workload(f"{SIZES[1]}.h5ad")
+        ours = bench.cccdist("markers", data, "--cell-type", "cell_type", repeats=3)
+        compare(f"markers, {SIZES[1]}", ours, "scanpy's Wilcoxon test", bench.peer("scanpy_markers.py", data))
     shutil.rmtree(bench.work / "survey")
 
 

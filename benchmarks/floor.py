@@ -3,16 +3,22 @@
 floor.py DATA [RESULT] prints the CPU seconds of the three. It is run after the command, whose tables it writes again.
 """
 
+import gc
+import os
 import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import dask.threaded  # noqa: F401
-import h5py
-import numba  # noqa: F401
-import pandas  # noqa: F401
-import pyarrow.parquet as pq
+# As the command line starts.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+gc.disable()
+
+import dask.threaded  # noqa: E402, F401
+import h5py  # noqa: E402
+import numba  # noqa: E402, F401
+import pandas  # noqa: E402, F401
+import pyarrow.parquet as pq  # noqa: E402
 
 VALUES_PER_READ = 1 << 22
 

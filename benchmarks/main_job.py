@@ -25,7 +25,7 @@ def main() -> None:
         print(f"W5k, first run, compilation included: {first}", flush=True)
 
     for name in filter(bench.wants, ["W5k", "W100k"]):
-        ours = bench.cccdist(*run, bench.workload(f"{name}.h5ad"))
+        ours = bench.cccdist(*run, bench.workload(f"{name}.h5ad"), repeats=21)  # A shared machine's speed drifts.
         peer = bench.peer("fastccc_run.py", "all", bench.workload(f"{name}.h5ad"), bench.db_folder())
         compare(f"{name}, 16 scores", ours, FASTCCC, peer)
 

@@ -1,8 +1,8 @@
 """Several inputs as one atlas: opened, checked, and readable by rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +28,7 @@ class Atlas:
     executor: Executor
     _given_kind: str | None
     _scratch: ExitStack
+    _turned: dict[Hashable, ByRow] = field(default_factory=dict)
 
     @cached_property
     def values(self) -> list[Values]:
@@ -99,8 +100,12 @@ class Atlas:
         ]
 
     def _turn(self, matrix: CscMatrix, values: Values | None = None, wanted: Array | None = None) -> ByRow:
-        folder = Path(self._scratch.enter_context(TemporaryDirectory(prefix="cccdist-")))
-        return turn(matrix, folder, self.readers, values, wanted)
+        """Once for each choice of columns, since a command may scan many times."""
+        key = matrix, values, None if wanted is None else wanted.tobytes()
+        if key not in self._turned:
+            folder = Path(self._scratch.enter_context(TemporaryDirectory(prefix="cccdist-")))
+            self._turned[key] = turn(matrix, folder, self.readers, values, wanted)
+        return self._turned[key]
 
 
 @contextmanager

@@ -88,3 +88,12 @@ def test_long_work_shows_progress(capsys, monkeypatch, terminal):
             advance()
         shown = capsys.readouterr().err
         assert ("Scanning" in shown and "50%" in shown) != quiet
+
+
+def test_an_interrupt_is_status_130(monkeypatch):
+    def interrupted(**_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setitem(vars(cccdist), "inspect", interrupted)
+    with pytest.raises(SystemExit, match="130"):
+        app.app(["inspect", "atlas.h5ad"])

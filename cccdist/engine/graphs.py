@@ -48,8 +48,10 @@ class Step:
             self.n_restored += min(width, len(self) - start)
             return self._add("restore", start, partial(self._checkpoints.load, name))
         if width == 1:
+            # A last few that fill only half of a saved merge have no such merge.
+            is_saved_later = combine is not None and start - start % _SAVED_FAN_IN + _SAVED_FAN_IN // 2 < len(self)
             # Bound beforehand, so that Dask does not search the arguments for keys.
-            call = self._saving(name, [], combine is not None, partial(_call, self._calls[start]))
+            call = self._saving(name, [], is_saved_later, partial(_call, self._calls[start]))
             return self._add("part", start, call, *self._inputs())
         halves = [self._node(at, width // 2, combine) for at in (start, start + width // 2) if at < len(self)]
         if len(halves) == 1:

@@ -45,7 +45,8 @@ class SketchReduction:
         for block, scales, codes, gene_of_column in cells:
             for groups in np.ascontiguousarray(np.atleast_2d(codes.T)):
                 if n_keys + len(block.data) > len(keys):
-                    histograms, n_keys = histograms.plus_keys(keys[:n_keys]) if n_keys else histograms, 0
+                    if n_keys:
+                        histograms, n_keys = histograms.plus_keys(keys[:n_keys]), 0
                     if len(block.data) + room // 2 > len(keys):
                         keys = np.empty(len(block.data) + room, np.uint64)
                 n_keys += kernels.bin_values(*block[1:], scales, groups, gene_of_column, sums, keys[n_keys:])

@@ -182,3 +182,21 @@ def test_windows_and_splits_resume_after_kill_9(tmp_path, command, options, poin
     assert slowly(*words, KILL_AT=point).returncode == -signal.SIGKILL
     assert re.search(rf"{step}: resuming, with [1-9]", slowly(*words).stderr)
     assert_same_result(tmp_path / "out", getattr(cccdist, command)(data, **options).interactions)
+
+
+@pytest.mark.parametrize("n_parts", [1, 4, 5, 8, 12, 13, 20])
+def test_a_finished_step_is_saved_whole_though_its_parts_are_too_large(tmp_path, monkeypatch, n_parts):
+    for name in ("SECONDS_BEFORE_SAVING", "_ALWAYS_SAVED_BYTES", "_SAVED_BYTES_PER_SECOND"):
+        monkeypatch.setattr(checkpoints, name, 0)
+    kind, calls, written, save = namedtuple("Total", "total"), [], [], np.save
+    monkeypatch.setattr(np, "save", lambda file, array: written.append(save(file, array)))
+
+    def part(number):
+        calls.append(number)
+        return kind(np.array(number))
+
+    options = {"combine": lambda a, b: kind(a.total + b.total), "saved": Saved.as_(kind)}
+    for _ in range(2):
+        assert Executor(scratch=tmp_path).reduce("", part, range(n_parts), **options).total == sum(range(n_parts))
+    assert sorted(calls) == list(range(n_parts))
+    assert len(written) == {1: 1, 4: 4, 5: 1, 8: 1, 12: 5, 13: 2, 20: 6}[n_parts]
